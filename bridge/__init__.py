@@ -1,0 +1,1 @@
+"""The protocol between a twin and its controllers."""

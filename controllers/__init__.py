@@ -1,0 +1,1 @@
+"""Controllers, which know the network through the bridge alone."""

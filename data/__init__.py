@@ -1,0 +1,1 @@
+"""Readers for traces, counter exports and site tables, and generated daily patterns."""

@@ -1,0 +1,17 @@
+"""The error that bad input raises, in every layer."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something that the user supplied is wrong. The message names the place and the remedy."""
+
+
+def nearest_choice(wrong: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the likeliest of `choices`, or lists them if none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if near := get_close_matches(wrong.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[near[0]]!r}?"
+    shown = list(by_folded.values())
+    return f"Choose from {', '.join(shown[:24])}{', ...' if len(shown) > 24 else ''}."

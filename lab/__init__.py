@@ -1,0 +1,1 @@
+"""What users call: runs, comparisons, calibration, training and reports."""

@@ -1,0 +1,388 @@
+"""The schema of a scenario file. Each attribute's docstring is its entry in the manual."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, NaiveDatetime, model_validator
+
+from celltwin.twin.settings import CellSettings, LiveSettings, Section
+from celltwin.twin.units import PositiveSpan, Span
+
+FORMAT_VERSION = 1
+MOST_CELLS, MOST_UES, MOST_CARRIERS = 20_000, 500_000, 16
+PRBS_BY_BANDWIDTH_MHZ = {1.4: 6, 3.0: 15, 5.0: 25, 10.0: 50, 15.0: 75, 20.0: 100}
+DEFAULT_START = datetime(2024, 3, 4)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _one_or_24(values: list[float]) -> list[float]:
+    if len(values) not in (1, 24):
+        raise ValueError(f"give one value, or 24 for the hours of the day, not {len(values)}")
+    return values
+
+
+def _lte_bandwidth(bandwidth_mhz: float) -> float:
+    if bandwidth_mhz not in PRBS_BY_BANDWIDTH_MHZ:
+        raise ValueError(f"LTE has no {bandwidth_mhz:g} MHz carrier. Choose from 1.4, 3, 5, 10, 15, 20")
+    return bandwidth_mhz
+
+
+def _no_code(name: str) -> str:
+    if ".py:" in name:
+        raise ValueError(f"a scenario cannot run code. Start it with --controller {name}")
+    return name
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Hourly = Annotated[
+    list[Annotated[float, Field(ge=1e-4, le=1e5)]], BeforeValidator(_listed), AfterValidator(_one_or_24)
+]
+Metres = Annotated[float, Field(ge=-2e6, le=2e6)]
+Point = tuple[Metres, Metres]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Pattern = Literal["flat", "office", "residential", "station", "mall"]
+
+
+class Site(Section):
+    """A mast placed by hand."""
+
+    name: str
+    x_m: Metres
+    y_m: Metres
+    height_m: float | None = Field(None, ge=0, le=1000)
+    """By default, `network.height_m`."""
+    azimuths_deg: list[float] = Field([60.0, 180.0, 300.0], min_length=1, max_length=12)
+    """A sector for each, clockwise from north (the y axis)."""
+    carriers: Names = []
+    """By default, all."""
+
+
+class Network(Section):
+    """Where the masts stand."""
+
+    sites: Annotated[int, Field(strict=True, ge=1)] | str | Annotated[list[Site], Field(min_length=1)] = 7
+    """A hexagonal grid of 1, 7, 19, 37, ... sites, the path of a site table, or a list of sites."""
+    area: tuple[float, float, float, float] | None = None
+    """Keep only this part of a site table: west, south, east, north, in the table's own coordinates."""
+    site_distance_m: float = Field(500.0, ge=20, le=50_000)
+    """Between neighbouring sites of the grid. Elsewhere, it sizes the sectors of a site that stands alone."""
+    wrap_around: bool = True
+    """Repeat a grid of 7 or more sites in every direction, so that it has no edge."""
+    height_m: float = Field(32.0, ge=0, le=1000)
+    terrain_seed: Seed = 1
+    """Draws the shadowing. It belongs to the network, so runs with other seeds meet the same streets."""
+    map_resolution_m: float = Field(10.0, ge=1, le=1000)
+    """The side of a pixel of the radio map."""
+
+
+class Carrier(CellSettings):
+    """A band on which every sector has a cell. It also takes any cell setting."""
+
+    frequency_mhz: float = Field(ge=400, le=7000)
+    bandwidth_mhz: Annotated[float, AfterValidator(_lte_bandwidth)]
+    """1.4, 3, 5, 10, 15 or 20."""
+
+
+class Antenna(Section):
+    """The pattern of every cell's antenna."""
+
+    model: Literal["3d", "2d", "column", "isotropic"] = "3d"
+    """`3d` and `2d` are TR 36.814's. `column` is TR 36.873's, of `3d` elements with electrical tilt."""
+    gain_dbi: float = Field(14.0, ge=-20, le=40)
+    """At boresight; for `column`, of one element."""
+    beamwidth_deg: float = Field(70.0, ge=1, le=360)
+    vertical_beamwidth_deg: float = Field(10.0, ge=1, le=180)
+    max_attenuation_db: float = Field(25.0, ge=0, le=60)
+    max_vertical_attenuation_db: float = Field(20.0, ge=0, le=60)
+    elements: int = Field(10, ge=1, le=64)
+    """Of a `column`, half a wavelength apart."""
+
+
+class Propagation(Section):
+    """The loss between a mast and a place."""
+
+    model: Literal["macro", "uma", "free_space"] = "macro"
+    """`macro` is TR 36.814's case 1. `uma` is TR 36.873's 3D-UMa, which has its own shadowing and walls."""
+    penetration_db: float = Field(20.0, ge=0, le=200)
+    shadowing_db: float = Field(8.0, ge=0, le=20)
+    shadowing_distance_m: float = Field(50.0, ge=1, le=5000)
+    """Over this distance the correlation of shadowing falls to 1/e."""
+    site_correlation: float = Field(0.5, ge=0, le=1)
+    """Of shadowing between sites. The cells of one site share theirs."""
+    indoor_share: float = Field(0.8, ge=0, le=1)
+    """For `uma`: the share of places that are inside buildings."""
+
+
+class Link(Section):
+    """Scheduling and link adaptation."""
+
+    scheduler: Literal["proportional_fair", "round_robin", "best_cqi"] = "proportional_fair"
+    fairness_window_ms: PositiveSpan = Field("100ms", alias="fairness_window")
+    """Over which proportional fair averages a UE's rate."""
+    round_robin_ues: int = Field(25, ge=1, le=25)
+    """The most UEs among which round robin splits a TTI."""
+    iot_priority: Literal["equal", "leftover"] = "equal"
+    """With `leftover`, IoT devices get only the resource blocks that no other UE wants."""
+    antennas: Literal["1x1", "1x2", "2x2"] = "2x2"
+    """Transmit x receive. Only `2x2` can use rank 2."""
+    fading: Literal["selective", "flat", "none"] = "selective"
+    """Rayleigh fading that varies over the band, is the same all over it, or is absent."""
+    noise_figure_db: float = Field(9.0, ge=0, le=30)
+    control_symbols: int = Field(2, ge=1, le=3)
+    idle_interference: float = Field(0.1, ge=0, le=1)
+    """The share of its power that a cell radiates on unused resource blocks, as reference signals."""
+    cqi_period_ms: PositiveSpan = Field("5ms", alias="cqi_period", le=160)
+    cqi_delay_ms: Span = Field("4ms", alias="cqi_delay", le=14)
+    """From the TTI that a UE measures to the first that is scheduled on its report."""
+    subband_cqi: bool = True
+    """Report each resource-block group, rather than one value for the band."""
+    cqi_model: Literal["bler", "shannon_gap"] = "bler"
+    """CQI and MCS from 10 % block-error thresholds, or by ns-3's Shannon-gap rule."""
+    block_errors: bool = True
+    outer_loop: bool = True
+    target_bler: float = Field(0.1, ge=0.001, le=0.5)
+    """The share of first transmissions that the outer loop lets fail."""
+    max_transmissions: int = Field(4, ge=1, le=8)
+    fixed_mcs: int | None = Field(None, ge=0, le=28)
+    """Use this MCS whatever the channel, for experiments on the scheduler alone."""
+    usable_groups: int = Field(25, ge=1, le=25)
+    """Leave the resource-block groups beyond this many unused."""
+
+
+class Rrc(Section):
+    """Timers and thresholds of connection, reselection and link failure, for the whole network."""
+
+    setup_delay_ms: Span = Field("80ms", alias="setup_delay")
+    inactivity_timer_ms: PositiveSpan = Field("10s", alias="inactivity_timer")
+    filter_coefficient: int = Field(4, ge=0, le=19)
+    """k of the layer-3 filter (TS 36.331, 5.5.3.2)."""
+    handover_preparation_ms: Span = Field("50ms", alias="handover_preparation")
+    handover_interruption_ms: PositiveSpan = Field("40ms", alias="handover_interruption")
+    ping_pong_window_ms: Span = Field("5s", alias="ping_pong_window")
+    """A return after a shorter stay is a ping-pong. TR 36.839's 1 s would miss all those between bands."""
+    q_out_db: float = Field(-8.0, ge=-100, le=30)
+    """Below this SINR, taken with every neighbour fully loaded, T310 starts."""
+    q_in_db: float = Field(-6.0, ge=-100, le=30)
+    t310_ms: Span = Field("1s", alias="t310")
+    reestablishment_ms: PositiveSpan = Field("300ms", alias="reestablishment")
+    min_rsrp_dbm: float = Field(-128.0, ge=-200, le=-44)
+    """No UE camps on a weaker cell (Qrxlevmin)."""
+    reselection_hysteresis_db: float = Field(3.0, ge=0, le=24)
+    reselection_time_ms: PositiveSpan = Field("1s", alias="reselection_time")
+    higher_priority_dbm: float = Field(-112.0, ge=-140, le=-44)
+    """Reselect to a carrier of higher priority above this RSRP (ThreshX,High)."""
+    serving_low_dbm: float = Field(-116.0, ge=-140, le=-44)
+    """Reselect to a carrier of lower priority only below this serving RSRP (ThreshServing,Low)..."""
+    lower_priority_dbm: float = Field(-116.0, ge=-140, le=-44)
+    """...and above this target RSRP (ThreshX,Low)."""
+    t320_ms: PositiveSpan = Field("30min", alias="t320")
+    """How long a priority that idle-mode balancing gave lasts."""
+
+
+class Energy(Section):
+    """The EARTH power model (Auer et al., 2011), per transceiver: one antenna on one carrier."""
+
+    idle_w: float = Field(130.0, ge=0)
+    slope: float = Field(4.7, ge=0)
+    """Watts drawn for each watt radiated."""
+    sleep_w: float = Field(75.0, ge=0)
+
+
+class Hotspot(Section):
+    """A disc of UEs."""
+
+    x_m: Metres
+    y_m: Metres
+    radius_m: float = Field(50.0, ge=1, le=20_000)
+    weight: float = Field(1.0, gt=0)
+    """Hotspots share a group's UEs in proportion to this."""
+
+
+class Group(Section):
+    """UEs that are placed, move and download alike."""
+
+    per_sector: int | None = Field(None, ge=0, le=MOST_UES)
+    """This many in each sector, which is their home: they never roam beyond it."""
+    sectors: Names = ["*"]
+    """The sectors that `per_sector` fills."""
+    count: int | None = Field(None, ge=0, le=MOST_UES)
+    """Or this many in all: in `hotspots`, along a `route`, or else over the whole network."""
+    hotspots: list[Hotspot] = []
+    positions_m: list[Point] = []
+    """Or one static UE at each [x, y]."""
+    movement: Literal["static", "random", "route"] = "static"
+    """`random` goes straight to the edge of the UE's home and turns. `route` moves as one crowd."""
+    speed_mps: float = Field(3.0, ge=0.01, le=150)
+    route_m: list[Point] = []
+    """The corners of a closed route."""
+    crowd_radius_m: float = Field(40.0, ge=1, le=5000)
+    bands: Names = []
+    """The carriers that these UEs support. By default, all."""
+    camping: dict[str, Annotated[float, Field(ge=0)]] = {}
+    """Shares of the UEs that give each carrier top priority when idle. By default, the cells' priorities."""
+    traffic: Literal["ftp", "full_buffer", "iot", "none"] = "ftp"
+    """`iot` follows the cell's `iot_rate`. `none` leaves it to your own SimPy process."""
+    offered_mbps: float = Field(0.3, ge=0, le=1000)
+    """What one UE asks for, on average, when demand is at level 1."""
+    files_per_session: int = Field(3, ge=1, le=1000)
+    file_sizes: Literal["fixed", "uniform", "lognormal", "pareto"] = "fixed"
+    file_mb: Hourly = [1.0]
+    """The mean size: one value, or one for each hour of the day."""
+    file_spread: float = Field(0.6, gt=0, le=3)
+    """`uniform`: the half-width over the mean. `lognormal`: sigma. `pareto`: one over the tail index."""
+    reading_times: Literal["fixed", "uniform", "exponential", "pareto"] = "exponential"
+    reading_s: Hourly = [0.2]
+    """The mean pause between the files of a session: one value, or one for each hour of the day."""
+    patience_ms: PositiveSpan = Field("2min", alias="patience")
+    """A session that has waited this long to start, or for one file, is dropped."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.per_sector is not None) + (self.count is not None) + bool(self.positions_m) != 1:
+            raise ValueError("give exactly one of per_sector, count and positions_m")
+        if (self.hotspots or self.route_m) and self.count is None:
+            raise ValueError("hotspots and route_m need count, the number of UEs in them")
+        if self.positions_m and self.movement != "static":
+            raise ValueError("UEs at positions_m are static. For moving ones, use hotspots or route_m")
+        if (self.movement == "route") != (len(set(self.route_m)) >= 2) or (self.route_m and self.hotspots):
+            raise ValueError('movement = "route" goes with two or more points in route_m, and no hotspots')
+        if self.file_sizes in ("uniform", "pareto") and self.file_spread >= 1:
+            raise ValueError(f"file_spread must be below 1 for {self.file_sizes} sizes")
+        if self.camping and not any(self.camping.values()):
+            raise ValueError("camping needs a share above zero")
+        return self
+
+
+class Area(Section):
+    """Sectors whose demand follows a curve of their own."""
+
+    sectors: Names
+    pattern: Pattern | None = None
+    trace_cell: str | None = None
+    """Or the cell, square or column of the trace to follow."""
+    scale: float = Field(1.0, ge=0, le=1000)
+
+
+class SpecialEvent(Section):
+    """A match, a concert or an outage elsewhere: demand swells and ebbs."""
+
+    at_ms: Span = Field(alias="at")
+    """From the start of the run."""
+    duration_ms: PositiveSpan = Field(alias="duration")
+    factor: float = Field(ge=0, le=1000)
+    sectors: Names = ["*"]
+
+
+class Demand(Section):
+    """How much users want over time, as a level that multiplies each group's `offered_mbps`."""
+
+    pattern: Pattern = "flat"
+    """A generated curve, at about 1 in a weekday's busy hour."""
+    noise: float = Field(0.08, ge=0, le=1)
+    """The relative size of a pattern's minute-scale noise. `flat` has none."""
+    seed: Seed = 1
+    """Draws that noise, which also differs from day to day."""
+    trace: str | None = None
+    """A file to replay in place of the pattern. It loops if the run is longer."""
+    column: str | None = None
+    """The trace's column that holds demand, if its name does not tell."""
+    days: Names = []
+    """Replay only these days of the trace, one after another."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """For a trace whose dates could be either."""
+    normalise: bool = True
+    """Scale the trace so that its busiest hour is level 1. If false, its values are the levels."""
+    scale: float = Field(1.0, ge=0, le=1000)
+    """Multiplies all demand: 1.4 is 40 % more traffic."""
+    areas: list[Area] = []
+    events: list[SpecialEvent] = []
+
+
+class Role(Section):
+    """A seat for one controller."""
+
+    cells: Names = []
+    """Names of cells, sectors, sites or carriers, with * and ?. By default, the first sector."""
+    period_ms: PositiveSpan = Field("1h", alias="period")
+    settings: Names = []
+    """What it may set. By default, `iot_rate` for the role `hvft` and all the rest for any other."""
+    delay_ms: Span = Field("0s", alias="delay")
+    """From an observation until the action that answers it takes effect."""
+    on_loss: Literal["stop", "hold", "fallback"] = "stop"
+    """If the controller dies: end the run, keep its last action, or return to the scenario's settings."""
+
+
+class Change(LiveSettings):
+    """Settings that change at a fixed time, such as `on = false` for an outage."""
+
+    at_ms: Span = Field(alias="at")
+    """From the start of the run."""
+    cells: Names
+
+
+class Output(Section):
+    """What a run writes."""
+
+    interval_ms: PositiveSpan | None = Field(None, alias="interval")
+    """The period of `cells.parquet`. By default 15 minutes, or less for a run shorter than six hours."""
+    throughput: Literal["whole", "without_last_tti"] = "whole"
+    """Vendors' counters leave out the TTI that empties a UE's buffer."""
+    downloads: bool = False
+    events: bool = False
+    ttis: tuple[Span, Span] | None = None
+    """Log every grant between these two times from the start."""
+
+
+class Scenario(Section):
+    """A network, its users and a stretch of time."""
+
+    version: Literal[1] = 1
+    """Of this file format."""
+    description: str = ""
+    seed: Seed = 1
+    """Draws the UEs' places, moves, sessions and fading."""
+    start: NaiveDatetime | None = None
+    """Local time. By default the trace's first time, or else midnight on Monday 2024-03-04."""
+    duration_ms: PositiveSpan = Field("1h", alias="duration")
+    warm_up_ms: Span = Field("0s", alias="warm_up")
+    """The summary's KPIs leave out this much at the start."""
+    fidelity: Literal["tti", "flow"] = "tti"
+    focus: Names = ["*"]
+    """Simulate only these sectors, or `controlled` for those of the roles. The rest is background load."""
+    training_window_ms: PositiveSpan | None = Field(None, alias="training_window")
+    """For training only: simulate this long in place of each control period."""
+    controllers: Annotated[list[Annotated[str, AfterValidator(_no_code)]], BeforeValidator(_listed)] = []
+    """Started by `celltwin run` unless `--controller` names others."""
+    network: Network = Network()
+    carriers: dict[str, Carrier] = Field(
+        {"L2000": {"frequency_mhz": 2000, "bandwidth_mhz": 10}}, min_length=1, max_length=MOST_CARRIERS
+    )
+    settings: CellSettings = CellSettings()
+    """For every cell. A carrier's values override these, and those in `cells` override both."""
+    cells: dict[str, CellSettings] = {}
+    """Settings by the name of a cell, sector, site or carrier, with * and ?."""
+    antenna: Antenna = Antenna()
+    propagation: Propagation = Propagation()
+    link: Link = Link()
+    rrc: Rrc = Rrc()
+    energy: Energy = Energy()
+    ues: dict[str, Group] = {}
+    demand: Demand = Demand()
+    roles: dict[str, Role] = {}
+    changes: list[Change] = []
+    output: Output = Output()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.warm_up_ms >= self.duration_ms:
+            raise ValueError("warm_up must be shorter than duration")
+        if self.fidelity == "flow" and self.link.scheduler == "best_cqi":
+            raise ValueError(
+                'link.scheduler = "best_cqi" shares a cell unequally, so it needs fidelity = "tti"'
+            )
+        if self.fidelity == "flow" and self.output.ttis:
+            raise ValueError('output.ttis needs fidelity = "tti"')
+        return self
