@@ -1,0 +1,95 @@
+"""LTE bands: from an EARFCN or a band's name to a frequency and a usual bandwidth."""
+
+import re
+from typing import NamedTuple
+
+BANDWIDTH_MHZ_BY_PRBS = {6: 1.4, 15: 3.0, 25: 5.0, 50: 10.0, 75: 15.0, 100: 20.0}
+
+
+class Band(NamedTuple):
+    """A downlink band of TS 36.101, Table 5.7.3-1."""
+
+    low_mhz: float
+    first_earfcn: int
+    last_earfcn: int
+    tdd: bool = False
+
+    @property
+    def centre_mhz(self) -> float:
+        return self.low_mhz + (self.last_earfcn + 1 - self.first_earfcn) / 20
+
+
+BANDS = {
+    1: Band(2110, 0, 599),
+    2: Band(1930, 600, 1199),
+    3: Band(1805, 1200, 1949),
+    4: Band(2110, 1950, 2399),
+    5: Band(869, 2400, 2649),
+    7: Band(2620, 2750, 3449),
+    8: Band(925, 3450, 3799),
+    9: Band(1844.9, 3800, 4149),
+    10: Band(2110, 4150, 4749),
+    11: Band(1475.9, 4750, 4949),
+    12: Band(729, 5010, 5179),
+    13: Band(746, 5180, 5279),
+    14: Band(758, 5280, 5379),
+    17: Band(734, 5730, 5849),
+    18: Band(860, 5850, 5999),
+    19: Band(875, 6000, 6149),
+    20: Band(791, 6150, 6449),
+    21: Band(1495.9, 6450, 6599),
+    25: Band(1930, 8040, 8689),
+    26: Band(859, 8690, 9039),
+    27: Band(852, 9040, 9209),
+    28: Band(758, 9210, 9659),
+    29: Band(717, 9660, 9769),
+    30: Band(2350, 9770, 9869),
+    31: Band(462.5, 9870, 9919),
+    32: Band(1452, 9920, 10359),
+    34: Band(2010, 36200, 36349, tdd=True),
+    38: Band(2570, 37750, 38249, tdd=True),
+    39: Band(1880, 38250, 38649, tdd=True),
+    40: Band(2300, 38650, 39649, tdd=True),
+    41: Band(2496, 39650, 41589, tdd=True),
+    42: Band(3400, 41590, 43589, tdd=True),
+    43: Band(3600, 43590, 45589, tdd=True),
+    46: Band(5150, 46790, 54539, tdd=True),
+    48: Band(3550, 55240, 56739, tdd=True),
+    65: Band(2110, 65536, 66435),
+    66: Band(2110, 66436, 67335),
+    71: Band(617, 68586, 68935),
+}
+
+
+def band_of_earfcn(earfcn: float) -> int | None:
+    return next(
+        (number for number, band in BANDS.items() if band.first_earfcn <= earfcn <= band.last_earfcn), None
+    )
+
+
+def earfcn_mhz(earfcn: float) -> float | None:
+    """The downlink frequency (TS 36.101, 5.7.3)."""
+    number = band_of_earfcn(earfcn)
+    return round(BANDS[number].low_mhz + 0.1 * (earfcn - BANDS[number].first_earfcn), 1) if number else None
+
+
+def named_mhz(name: str) -> float | None:
+    """The frequency that a carrier's name implies: "L1800", "1.8 GHz", "L18", "B3", "3" or "B3_1617"."""
+    text = name.strip().upper()
+    if (match := re.fullmatch(r"B\d+_(\d+)", text)) and (mhz := earfcn_mhz(int(match[1]))):
+        return mhz
+    if match := re.search(r"(\d[.,]\d+) ?G", text):
+        return 1000 * float(match[1].replace(",", "."))
+    if (match := re.match(r"(?:LTE|E-?UTRA)?[ _]?(?:B|BAND)?[ _]?(\d{1,2})(?!\d)", text)) and int(
+        match[1]
+    ) in BANDS:
+        return BANDS[int(match[1])].centre_mhz
+    if (match := re.search(r"(?<!\d)\d{3,4}(?!\d)", text)) and 400 <= int(match[0]) <= 6000:
+        return float(match[0])
+    if match := re.match(r"L(0?[789]|1[589]|2[136]|35)(?!\d)", text):
+        return 100.0 * int(match[1])
+    return None
+
+
+def usual_bandwidth_mhz(frequency_mhz: float) -> float:
+    return 10.0 if frequency_mhz < 1000 else 20.0

@@ -1,0 +1,234 @@
+"""One sheet's rows as time, cell and values, whether it is long or has a column per cell."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from celltwin.data.columns import Source, Vocabulary
+from celltwin.data.coverage import some
+from celltwin.data.errors import InputError
+from celltwin.data.numbers import holds_numbers, read_numbers
+from celltwin.data.sheets import Sheet, as_labels, clean_text
+from celltwin.data.times import HOUR_MS, MINUTE_MS, UNDATED_START, TimeReader, Times, looks_dated
+
+TIME_PARTS = ("time", "end_time", "date", "hour", "minute", "second")
+LABELS = ("cell", "site", "sector", "carrier")
+MEASURES = (
+    "demand",
+    "connected_users",
+    "active_users",
+    "prb_utilisation",
+    "dl_volume_mb",
+    "offered_mb",
+    "user_throughput_mbps",
+    "cqi",
+)
+EXTRAS = ("connections", "prbs", "on", "downtime")
+SHEET_NAME = "sheet name"
+_MILAN = (
+    "square_id",
+    "time_interval",
+    "country_code",
+    "sms_in",
+    "sms_out",
+    "call_in",
+    "call_out",
+    "internet",
+)
+_TOTAL = re.compile(
+    r"(?i)^\W*((grand|sub) ?)?(totals?|sum|summary|average|avg|mean|all|overall)\b(?![-_]\w)|\btotal$"
+)
+_CLOCK_PARTS_MS = {"hour": HOUR_MS, "minute": MINUTE_MS, "second": 1000}
+
+
+@dataclass
+class Layout:
+    """What was read from a sheet. `rows` has time and labels; `numbers` has each source column's values."""
+
+    sheet: Sheet
+    sources: dict[str, Source]
+    rows: pd.DataFrame = field(default_factory=pd.DataFrame)
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)
+    cell_columns: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def recognise(sheet: Sheet, vocabulary: Vocabulary) -> Layout:
+    """Decides what each column is, from the header and a glance at the values."""
+    sheet = _name_milan(sheet)
+    frame = sheet.frame
+    header = [name for name in frame.columns if name != SHEET_NAME]
+    under_header = [[name, value] for name, value in zip(header, frame.iloc[0], strict=False)]
+    sources = vocabulary.match(sheet.path, header, [*under_header, *sheet.remarks])
+    _settle_time(sheet, sources)
+
+    def unused() -> list[str]:
+        used = {name for source in sources.values() for name in source.columns}
+        return [
+            name
+            for name in header
+            if name not in used
+            and not (sheet.headed and re.fullmatch(r"column \d+|Unnamed: \d+|index", name))
+        ]
+
+    if "cell" not in sources:
+        if label := next((label for label in ("sector", "site") if label in sources), None):
+            sources["cell"] = sources.pop(label)
+        elif texts := [name for name in unused() if not holds_numbers(frame[name])]:
+            keys = frame.iloc[:5000][[sources[part].value for part in TIME_PARTS if part in sources]]
+            repeats = keys.duplicated().sum()
+            apart = [name for name in texts if 2 * keys.join(frame[name]).duplicated().sum() < repeats]
+            if apart and repeats > len(keys) / 4:
+                sources["cell"] = Source(apart[0])
+
+    measures = [name for name in MEASURES if name in sources]
+    if "cell" not in sources and len(measures) == 1 and (source := sources[measures[0]]).rivals:
+        return Layout(sheet, sources, cell_columns=[n for n in header if n in (source.value, *source.rivals)])
+    if measures:
+        return Layout(sheet, sources)
+    numeric = [name for name in unused() if holds_numbers(frame[name])]
+    if not numeric or (len(numeric) > 1 and "cell" in sources):
+        raise InputError(
+            f"{sheet.path}: no column is known as demand or as a counter among {some(header, 30)}. Name one with "
+            "celltwin import --map demand=COLUMN (in a scenario, demand.column)."
+        )
+    sources["demand"] = Source(numeric[0])
+    return Layout(sheet, sources, cell_columns=numeric if len(numeric) > 1 else [])
+
+
+def _name_milan(sheet: Sheet) -> Sheet:
+    """Telecom Italia's raw files have no header: square, Unix milliseconds, country and five activities."""
+    frame = sheet.frame
+    if sheet.headed or not 3 < frame.shape[1] <= len(_MILAN):
+        return sheet
+    if not re.fullmatch(r"\d{1,5} 13\d{11} \d+", " ".join(map(clean_text, frame.iloc[0, :3]))):
+        return sheet
+    return replace(sheet, frame=frame.set_axis(_MILAN[: frame.shape[1]], axis="columns"), headed=True)
+
+
+def _settle_time(sheet: Sheet, sources: dict[str, Source]) -> None:
+    """Leaves in `sources` one dated column, or the parts that add up to a time."""
+
+    def dated(part: str) -> bool:
+        return part in sources and looks_dated(sheet.frame[sources[part].value])
+
+    def has_clock(part: str) -> bool:
+        texts = map(clean_text, sheet.frame[sources[part].value].iloc[:: len(sheet.frame) // 997 + 1])
+        return any(re.search(r"[1-9]\d?:\d\d|:[1-5]", text) for text in texts)
+
+    def drop(*parts: str) -> None:
+        for part in parts:
+            sources.pop(part, None)
+
+    if "date" in sources and not sources["date"].mapped and not dated("date") and "time" in sources:
+        drop("date")  # A day's name or number beside the full time.
+    if "time" in sources:
+        drop("end_time")
+        if dated("time") and "hour" in sources and not has_clock("time"):
+            sources["date"] = sources.pop("time")
+        elif dated("time") or ("date" not in sources and not has_clock("time")):
+            drop("date", *_CLOCK_PARTS_MS)
+        else:
+            sources["hour"] = sources.pop("time")
+    elif "date" in sources:
+        drop("end_time", *(_CLOCK_PARTS_MS if has_clock("date") else ()))
+    elif "end_time" in sources:
+        drop(*_CLOCK_PARTS_MS)
+    else:
+        used = {source.value for source in sources.values()}
+        if name := next(
+            (n for n in sheet.frame.columns[:20] if n not in used and looks_dated(sheet.frame[n])), None
+        ):
+            sources["date"] = Source(name)
+            _settle_time(sheet, sources)
+        elif not sources.keys() & _CLOCK_PARTS_MS:
+            raise InputError(
+                f"{sheet.path}: no column is known as the time among {some(list(sheet.frame.columns), 30)}. "
+                "Call it 'time', or name it with celltwin import --map time=COLUMN."
+            )
+
+
+def read_rows(layout: Layout, date_order: str | None, decimal: str | None) -> None:
+    """Fills in the layout's rows and numbers, leaving out rows that are not records."""
+    sheet, sources = layout.sheet, layout.sources
+    values = [
+        name for target in (*MEASURES, *EXTRAS) if target in sources for name in sources[target].columns
+    ]
+    values = layout.cell_columns or list(dict.fromkeys(values))
+    rows = pd.DataFrame({"time": _times(layout, date_order)}, index=sheet.frame.index)
+    for label in LABELS:
+        if label in sources:
+            rows[label] = as_labels(sheet.frame[sources[label].value])
+    if "cell" not in rows:
+        stem = sheet.path.name.partition(".")[0]
+        rows["cell"] = as_labels(sheet.frame.get(SHEET_NAME, pd.Series(stem, index=rows.index)))
+
+    names = rows["cell"].cat.categories
+    totals = [name for name in names if not name or _TOTAL.search(name)]
+    other = rows["cell"].isin(totals if len(totals) < len(names) else []).to_numpy()
+    timeless = rows["time"].isna().to_numpy()
+    _check_timeless(layout, sheet.frame[timeless & ~other], values)
+    keep = ~(other | timeless)
+    if not keep.any():
+        raise InputError(f"{sheet.path}: there are no rows of data in it.")
+    dropped = sheet.frame[~keep].iloc[:1000]
+    if filled := [
+        sheet.place(row).rpartition(", ")[2]
+        for row, *texts in dropped.itertuples()
+        if any(map(clean_text, texts))
+    ]:
+        layout.notes.append(f"Left out as totals, headings or rows without a time or cell: {some(filled)}.")
+    layout.sheet = sheet = sheet.rows(keep)
+    layout.rows = rows if keep.all() else rows[keep]
+    layout.numbers = read_numbers(sheet, values, decimal)
+    if layout.cell_columns:
+        _stack(layout)
+
+
+def _times(layout: Layout, date_order: str | None) -> Times:
+    sources = layout.sources
+    milan = "cell" in sources and re.search("(?i)square|grid", sources["cell"].value)
+    reader = TimeReader(
+        layout.sheet, date_order, "Europe/Rome" if milan or "country" in sources else "UTC", layout.notes
+    )
+    clock = [
+        reader.clock_ms(sources[part].value, ms) for part, ms in _CLOCK_PARTS_MS.items() if part in sources
+    ]
+    if dated := next((sources[part] for part in ("time", "end_time", "date") if part in sources), None):
+        times = reader.dates(dated.value, clock_follows=bool(clock))
+    else:
+        times = np.full(len(layout.sheet.frame), UNDATED_START)
+        layout.notes.append("The file has no dates, so it starts on Monday 2024-03-04.")
+    return times + np.round(sum(clock)).astype("timedelta64[ms]") if clock else times
+
+
+def _check_timeless(layout: Layout, rows: pd.DataFrame, values: list[str]) -> None:
+    """A row without a readable time may be a total or a heading. A record must not be lost as one."""
+    parts = [layout.sources[part].value for part in TIME_PARTS if part in layout.sources]
+    for place, row in rows[rows[values].ne("").any(axis=1)].iterrows():
+        written = " ".join(clean_text(row[name]) for name in parts).strip()
+        is_record = any(re.fullmatch(r"[-+]?[\d., ]+%?", clean_text(row[name])) for name in values)
+        if is_record and not _TOTAL.search(written) and (written or "cell" in layout.sources):
+            raise InputError(
+                f"{layout.sheet.place(place)}: {written!r} in {' and '.join(map(repr, parts))} is not a date and "
+                "time. Write it like 2025-03-12 18:00, or count from the start in a column called seconds, "
+                "minutes or hours."
+            )
+
+
+def _stack(layout: Layout) -> None:
+    names = [name for name in layout.cell_columns if not _TOTAL.search(name)] or layout.cell_columns
+    count = len(layout.rows)
+    layout.rows = pd.DataFrame(
+        {
+            "time": np.repeat(layout.rows["time"].to_numpy(), len(names)),
+            "cell": pd.Categorical.from_codes(np.tile(np.arange(len(names)), count), names),
+        },
+        index=layout.rows.index.repeat(len(names)),
+    )
+    source = next(layout.sources[name] for name in MEASURES if name in layout.sources)
+    layout.numbers = {source.value: np.column_stack([layout.numbers[name] for name in names]).ravel()}
+    layout.sources = {target: s for target, s in layout.sources.items() if target not in (*EXTRAS, *LABELS)}
+    layout.cell_columns = names
