@@ -1,0 +1,82 @@
+"""The loop that runs any learner: it checkpoints, and resumes to the same result after a kill."""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from safetensors import SafetensorError, safe_open
+
+from celltwin.controllers.trained import CHECKPOINT, Array, pack, replace_file
+from celltwin.data.errors import InputError
+
+FORMAT, VERSION = "celltwin-checkpoint", 1
+CHECKPOINT_EVERY_S = 20.0
+
+Row = dict[str, float]
+State = dict[str, Array]
+Progress = Callable[[int, int, Row], None]
+"""Called with the iterations done, the iterations in all, and the latest row of the curve."""
+
+
+class Learner(Protocol):
+    """Training cut into iterations. Each draws its randomness from the seed and its own number alone."""
+
+    iterations: int
+
+    def step(self, iteration: int) -> Row:
+        """Do one iteration, and return its row of the learning curve."""
+
+    def state(self) -> State:
+        """All that the next iteration depends on."""
+
+    def restore(self, state: State) -> None:
+        """Take up from `state`."""
+
+
+def refuse_other_settings(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    """Raise unless the work in `folder` was begun with the `wanted` settings."""
+    wanted = json.loads(json.dumps(wanted))
+    if differing := [key for key in wanted if stored.get(key) != wanted[key]]:
+        raise InputError(
+            f"{folder} holds work with another {' and '.join(differing)}. "
+            "Repeat its command to resume it, or choose another folder with --out"
+        )
+
+
+def _resume(learner: Learner, path: Path, identity: Mapping[str, Any]) -> list[Row]:
+    try:
+        with safe_open(path, "numpy") as file:
+            header = file.metadata() or {}
+            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged ({error}). Delete it to train from the start") from None
+    if (header.get("format"), header.get("version")) != (FORMAT, str(VERSION)):
+        raise InputError(f"{path} is no checkpoint of version {VERSION}. Upgrade celltwin, or delete it")
+    refuse_other_settings(path.parent, json.loads(header["identity"]), identity)
+    learner.restore(state)
+    return json.loads(header["curve"])
+
+
+def run_learner(
+    learner: Learner, folder: Path, identity: Mapping[str, Any], progress: Progress | None = None
+) -> list[Row]:
+    """Train to the end and return the curve. `identity` is all that a resumed run must have in common.
+
+    Each row gains `wall_s`. The caller deletes the checkpoint once it has stored the result.
+    """
+    path = folder / CHECKPOINT
+    curve = _resume(learner, path, identity) if path.exists() else []
+    saved_s = time.monotonic()
+    start_s = saved_s - (curve[-1]["wall_s"] if curve else 0.0)
+    for iteration in range(len(curve), learner.iterations):
+        curve.append(learner.step(iteration) | {"wall_s": round(time.monotonic() - start_s, 3)})
+        # The first one marks the folder as unfinished, and finds an unwritable one early.
+        if iteration == 0 or time.monotonic() - saved_s >= CHECKPOINT_EVERY_S:
+            header = {"identity": json.dumps(identity), "curve": json.dumps(curve)}
+            replace_file(path, pack(learner.state(), header | {"format": FORMAT, "version": str(VERSION)}))
+            saved_s = time.monotonic()
+        if progress:
+            progress(iteration + 1, learner.iterations, curve[-1])
+    return curve
