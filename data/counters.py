@@ -48,6 +48,19 @@ class Counters:
     left_out: tuple[str, ...]
     notes: tuple[str, ...]
 
+    def __str__(self) -> str:
+        grid = self.grid
+        first, last = (show_time(time) for time in grid.times[[0, -1]])
+        period = (
+            f"{grid.step_ms / 60_000:g} min" if grid.step_ms % 60_000 == 0 else f"{grid.step_ms / 1000:g} s"
+        )
+        cells = f"{len(grid.cells):,} cell{'s' * (len(grid.cells) > 1)}"
+        lines = [f"{len(self.table):,} rows of {cells}, every {period} from {first} to {last}"]
+        lines += [f"  {name:<22}{self.taken[name]}" for name in self.table if name in self.taken]
+        if self.left_out:
+            lines.append(f"Columns left out: {some([repr(name) for name in self.left_out], 40)}.")
+        return "\n".join([*lines, *self.notes])
+
 
 def read_counters(
     path: Path,
@@ -73,11 +86,8 @@ def read_counters(
     for layout in layouts:
         _narrow(layout, demand_only)
         read_rows(layout, date_order, decimal)
-        order = np.argsort(layout.rows["time"].to_numpy(), kind="stable")
         _name_cells_apart(layout)
-        own_ms = sampling_period_ms(
-            layout.rows["cell"].cat.codes.to_numpy()[order], layout.rows["time"].to_numpy()[order]
-        )
+        own_ms = sampling_period_ms(layout.rows["cell"].cat.codes.to_numpy(), layout.rows["time"].to_numpy())
         if own_ms != (step_ms := step_ms or own_ms):
             notes.append(f"Sheet {layout.sheet.name!r} was left out: it has another period.")
             continue
@@ -191,7 +201,7 @@ def _tidy(layout: Layout, vocabulary: Vocabulary, step_ms: int, taken: dict[str,
         if kind := vocabulary.kind(target):
             volume_mbps = table["dl_volume_mb"] * 8000 / step_ms if "dl_volume_mb" in table else None
             unit = _unit(layout, target, kind, values, volume_mbps)
-            values = values * unit_sizes(kind)[unit]
+            values = _converted(values, unit_sizes(kind)[unit])
             text += f", in {unit}" if unit != "fraction" else ", as a fraction"
         table[target] = values
         taken.setdefault(target, text)
@@ -207,6 +217,11 @@ def _tidy(layout: Layout, vocabulary: Vocabulary, step_ms: int, taken: dict[str,
             table[label] = rows[label].array
             taken.setdefault(label, str(sources[label]))
     return pd.DataFrame(table, copy=False)
+
+
+def _converted(values: Floats, size: float) -> Floats:
+    # Rounding keeps 13.8 % from becoming 0.13800000000000001.
+    return values if size == 1 else np.round(values * size, 10)
 
 
 def _evaluate(layout: Layout, source: Source, step_ms: int) -> Floats:
@@ -238,8 +253,8 @@ def _unit(layout: Layout, target: str, kind: str, values: Floats, volume_mbps: F
     if kind == "share":
         if positive.size and positive.max() > 150:
             raise InputError(
-                f"{layout.sheet.path}: {source.value!r} reaches {positive.max():g}, so it is no share or percentage. "
-                f"Name the right column with --map {target}=COLUMN."
+                f"{layout.sheet.path}: {source.value!r} reaches {positive.max():g}, "
+                f"so it is no share or percentage. Name the right column with --map {target}=COLUMN."
             )
         if positive.size and positive.max() > 1.5:
             return "%"
@@ -281,7 +296,9 @@ def _one_row_each(path: Path, tables: list[pd.DataFrame], notes: list[str], *, a
     times = table["time"].to_numpy()
     key = (times - times.min()).astype(np.int64) * len(names) + table["cell"].cat.codes.to_numpy()
     if (np.diff(key) < 0).any():
-        order = np.argsort(key, kind="stable")
+        order = np.argsort(key)
+        if not np.diff(key[order]).all():  # Repeats must keep their order, which the quicker sort does not.
+            order = np.argsort(key, kind="stable")
         table, key = table.take(order).reset_index(drop=True), key[order]
     again = np.diff(key) == 0
     if not again.any():
@@ -308,7 +325,7 @@ def _resolve_conflicts(
 ) -> None:
     time = merged["time"].dt
     autumn_night = (
-        time.month.isin([3, 4, 9, 10, 11]) & time.hour.isin([23, 0, 1, 2, 3]) & (time.dayofweek >= 3)
+        time.month.isin([3, 4, 9, 10, 11]) & time.hour.isin([23, 0, 1, 2, 3]) & (time.day_of_week >= 3)
     )
     hours = time.floor("h")[differ]
     once_that_day = (
@@ -326,8 +343,9 @@ def _resolve_conflicts(
     example = f"{conflicts['cell'].iloc[0]} at {show_time(conflicts['time'].to_numpy()[0])}"
     if len(conflicts) > 0.2 * rows:
         raise InputError(
-            f"{path}: there are several different rows for {example}, and so for {len(conflicts):,} of {rows:,} "
-            "periods. Name the column that tells them apart with --map cell=COLUMN or --map hour=COLUMN."
+            f"{path}: there are several different rows for {example}, "
+            f"and so for {len(conflicts):,} of {rows:,} periods. "
+            "Name the column that tells them apart with --map cell=COLUMN or --map hour=COLUMN."
         )
     notes.append(
         f"{len(conflicts):,} periods have rows that disagree, first {example}. The later row was kept."

@@ -37,8 +37,8 @@ class Grid:
         cells, steps = tuple(table["cell"].cat.categories), int(step.max()) + 1
         if len(cells) * steps > max(_MOST_EMPTY_PLACES, 20 * len(table)):
             raise InputError(
-                f"{path}: its {len(table):,} rows, {step_ms / 1000:g} s apart, cover almost none of the time from "
-                f"{show_time(start)} to {show_time(times.max())}. Is one of those two dates wrong?"
+                f"{path}: its {len(table):,} rows, {step_ms / 1000:g} s apart, cover almost none of the "
+                f"time from {show_time(start)} to {show_time(times.max())}. Is one of those two dates wrong?"
             )
         return cls(start, step_ms, cells, steps, table["cell"].cat.codes.to_numpy(np.int64) * steps + step)
 
@@ -71,10 +71,10 @@ def show_time(time: np.datetime64) -> str:
 
 
 def sampling_period_ms(cell: NDArray[np.integer], times: NDArray[np.datetime64]) -> int:
-    """The usual time from one of a cell's rows to its next. Rows are in order of time."""
+    """The usual time from one of a cell's rows to its next."""
     first_cells = cell <= 20 if (cell <= 20).sum() > 1000 else slice(None)
     cell, time_ms = cell[first_cells], times[first_cells].astype(np.int64)
-    order = np.argsort(cell, kind="stable")
+    order = np.lexsort((time_ms, cell))
     gaps_ms = np.diff(time_ms[order])[np.diff(cell[order]) == 0]
     if not (gaps_ms := gaps_ms[gaps_ms > 0]).size:
         return HOUR_MS
@@ -90,14 +90,21 @@ def sampling_period_ms(cell: NDArray[np.integer], times: NDArray[np.datetime64])
 
 def by_time_of_day(values: Floats, clock_ms: NDArray[np.int64]) -> Floats:
     """For each [cell, step], the cell's mean at that time of day, ignoring NaN."""
-    return pd.DataFrame(values.T).groupby(clock_ms).transform("mean").to_numpy().T
+    slot = np.unique(clock_ms, return_inverse=True)[1]
+    order = np.argsort(slot, kind="stable")
+    firsts = np.flatnonzero(np.diff(slot[order], prepend=-1))
+    ordered = values[:, order]
+    known = np.isfinite(ordered)
+    count = np.add.reduceat(known, firsts, axis=1)
+    total = np.add.reduceat(np.where(known, ordered, 0.0), firsts, axis=1)
+    return (total / np.where(count > 0, count, np.nan))[:, slot]
 
 
 def _run_lengths(mask: Mask) -> NDArray[np.int64]:
     """For each true [cell, step], the length of the unbroken run that it is in."""
     starts = mask.copy()
     starts[:, 1:] &= ~mask[:, :-1]
-    run = np.cumsum(starts.ravel())[mask.ravel()]
+    run = np.cumsum(starts[mask])
     lengths = np.zeros(mask.shape, dtype=np.int64)
     lengths[mask] = np.bincount(run)[run]
     return lengths

@@ -37,9 +37,10 @@ _MILAN = (
     "call_out",
     "internet",
 )
-_TOTAL = re.compile(
-    r"(?i)^\W*((grand|sub) ?)?(totals?|sum|summary|average|avg|mean|all|overall)\b(?![-_]\w)|\btotal$"
-)
+_TOTAL_WORD = r"((grand|sub)[ -]?)?(totals?|sum|summary|average|avg|mean|all|overall)"
+_TOTAL_ROW = re.compile(rf"(?i)\b{_TOTAL_WORD}\b")
+# Stricter for cells, since one may well be called "All Saints 2" or "Total Garage".
+_TOTAL = re.compile(rf"(?i)^{_TOTAL_WORD}( (of )?(all )?(cells|sites|network))?:?$|\S (sub)?total$")
 _CLOCK_PARTS_MS = {"hour": HOUR_MS, "minute": MINUTE_MS, "second": 1000}
 
 
@@ -91,8 +92,8 @@ def recognise(sheet: Sheet, vocabulary: Vocabulary) -> Layout:
     numeric = [name for name in unused() if holds_numbers(frame[name])]
     if not numeric or (len(numeric) > 1 and "cell" in sources):
         raise InputError(
-            f"{sheet.path}: no column is known as demand or as a counter among {some(header, 30)}. Name one with "
-            "celltwin import --map demand=COLUMN (in a scenario, demand.column)."
+            f"{sheet.path}: no column is known as demand or as a counter among {some(header, 30)}. "
+            "Name one with celltwin import --map demand=COLUMN (in a scenario, demand.column)."
         )
     sources["demand"] = Source(numeric[0])
     return Layout(sheet, sources, cell_columns=numeric if len(numeric) > 1 else [])
@@ -210,11 +211,11 @@ def _check_timeless(layout: Layout, rows: pd.DataFrame, values: list[str]) -> No
     for place, row in rows[rows[values].ne("").any(axis=1)].iterrows():
         written = " ".join(clean_text(row[name]) for name in parts).strip()
         is_record = any(re.fullmatch(r"[-+]?[\d., ]+%?", clean_text(row[name])) for name in values)
-        if is_record and not _TOTAL.search(written) and (written or "cell" in layout.sources):
+        if is_record and not _TOTAL_ROW.search(written) and (written or "cell" in layout.sources):
             raise InputError(
-                f"{layout.sheet.place(place)}: {written!r} in {' and '.join(map(repr, parts))} is not a date and "
-                "time. Write it like 2025-03-12 18:00, or count from the start in a column called seconds, "
-                "minutes or hours."
+                f"{layout.sheet.place(place)}: {written!r} in {' and '.join(map(repr, parts))} is not a "
+                "date and time. Write it like 2025-03-12 18:00, or count from the start in a column called "
+                "seconds, minutes or hours."
             )
 
 

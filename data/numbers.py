@@ -1,6 +1,7 @@
 """Numbers as exports write them: decimal commas, grouped thousands, per cent signs and words for "none"."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Number
 
 import numpy as np
@@ -68,8 +69,9 @@ def read_numbers(sheet: Sheet, names: Iterable[str], decimal: str | None = None)
     written = [name for name, column in columns.items() if not pd.api.types.is_numeric_dtype(column)]
     marks = {name: _decimal_marks(_text(_sample(columns[name]))) for name in written}
     in_file = set().union(*marks.values())
-    numbers = {}
-    for name, column in columns.items():
+
+    def read(name: str) -> Floats:
+        column = columns[name]
         if name not in marks:
             values = column.to_numpy(np.float64, na_value=np.nan)
         else:
@@ -79,10 +81,11 @@ def read_numbers(sheet: Sheet, names: Iterable[str], decimal: str | None = None)
             values = _parse(sheet, name, text, mark)
             if column.dtype == object:
                 held = np.array([isinstance(value, Number) for value in column], dtype=bool)
-                values = values.copy()
-                values[held] = column[held].to_numpy(np.float64)
-        numbers[name] = np.where(np.isfinite(values), values, np.nan)
-    return numbers
+                values = np.where(held, column.where(held).to_numpy(np.float64), values)
+        return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow works without the GIL.
+        return dict(zip(columns, pool.map(read, columns), strict=True))
 
 
 def _unproven_mark(sheet: Sheet, name: str, text: pa.Array) -> str:
@@ -96,8 +99,9 @@ def _unproven_mark(sheet: Sheet, name: str, text: pa.Array) -> str:
             return min(marks)
     row = pc.index(unclear, True).as_py()
     raise InputError(
-        f"{sheet.place(sheet.frame.index[row])}: {text[row].as_py()!r} in column {name!r} could have a decimal "
-        'mark or a thousands separator. Settle it with celltwin import --decimal "." or --decimal ",".'
+        f"{sheet.place(sheet.frame.index[row])}: {text[row].as_py()!r} in column {name!r} "
+        "could have a decimal mark or a thousands separator. "
+        'Settle it with celltwin import --decimal "." or --decimal ",".'
     )
 
 
@@ -106,9 +110,9 @@ def _parse(sheet: Sheet, name: str, written: pa.Array, decimal: str) -> Floats:
 
     def plain(text: pa.Array) -> pa.Array:
         if _any(has_group := pc.match_substring(text, group)):
-            well_grouped = pc.match_substring_regex(text, _grouped(group, decimal))
+            misgrouped = pc.and_not(has_group, pc.match_substring_regex(text, _grouped(group, decimal)))
             text = pc.replace_substring(text, group, "")
-            text = pc.if_else(pc.and_not(has_group, well_grouped), "misgrouped", text)
+            text = pc.if_else(misgrouped, "?", text) if _any(misgrouped) else text
         return text if decimal == "." else pc.replace_substring(text, ",", ".")
 
     # Two quick tries spare clean columns the regular expressions, which cost several times as much.
@@ -126,7 +130,7 @@ def _parse(sheet: Sheet, name: str, written: pa.Array, decimal: str) -> Floats:
     text = plain(pc.utf8_rtrim(text, "%°"))
     if (row := pc.index(pc.match_substring_regex(text, _PLAIN), False).as_py()) >= 0:
         raise InputError(
-            f"{sheet.place(sheet.frame.index[row])}: {written[row].as_py()!r} in column {name!r} is not a number "
-            f"with {decimal!r} as its decimal mark. Correct it or leave it blank."
+            f"{sheet.place(sheet.frame.index[row])}: {written[row].as_py()!r} in column {name!r} "
+            f"is not a number with {decimal!r} as its decimal mark. Correct it or leave it blank."
         )
     return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False) / np.where(percent, 100, 1)

@@ -20,7 +20,7 @@ from celltwin.data.text import decode, read_bytes
 Row = Sequence[Any]
 IsKnown = Callable[[str], bool]
 MOST_TITLE_ROWS = 60
-_SAMPLE_CHARACTERS = 2_000_000
+_SAMPLE_CHARACTERS = 1_000_000
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NOT_A_NAME = re.compile(r"[-+]?[\d\s.,:/TZ+eE%-]*")
 
@@ -60,10 +60,11 @@ def read_sheets(path: Path, is_known: IsKnown) -> list[Sheet]:
 
 def clean_text(value: object) -> str:
     """A cell's text without stray spaces. A whole number that Excel stored as 7.0 is "7"."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = "" if pd.isna(value) else " ".join(str(value).split())
-    return text[1:] if re.match(r"'[-=+@]", text) else text
+    if not isinstance(value, str):
+        whole = isinstance(value, float) and value.is_integer()
+        value = "" if pd.isna(value) else f"{value:.0f}" if whole else value
+    text = " ".join(str(value).replace("\0", " ").split())
+    return text[1:] if text[:2] in ("'-", "'=", "'+", "'@") else text
 
 
 def as_labels(column: pd.Series) -> pd.Series:
@@ -102,19 +103,12 @@ def _column_names(header: Row, headed: bool) -> list[str]:
 
 
 def _delimited(path: Path, text: str, is_known: IsKnown) -> Sheet:
+    lines = list(islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""), MOST_TITLE_ROWS))
     try:
         samples = {
-            separator: list(
-                islice(
-                    csv.reader(
-                        io.StringIO(text[:_SAMPLE_CHARACTERS], newline=""),
-                        delimiter=separator,
-                        skipinitialspace=True,
-                    ),
-                    MOST_TITLE_ROWS,
-                )
-            )
+            separator: list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
             for separator in "\t;,| "
+            if separator == "," or any(separator in line for line in lines)
         }
     except csv.Error as error:
         raise InputError(f"{path}: not a CSV, TSV, Excel or Parquet table: {error}.") from None
@@ -141,7 +135,7 @@ def _parse_rows(path: Path, text: str, separator: str, names: list[str], skipped
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(text.encode()),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 21),
             arrow_csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,
@@ -154,7 +148,7 @@ def _parse_rows(path: Path, text: str, separator: str, names: list[str], skipped
         raise InputError(f"{path}: not a well-formed table. Is a quote left open? ({error})") from None
     frame = table.to_pandas()
     last_line = len(frame) + len(ragged)
-    frame.index = np.delete(np.arange(1, last_line + 1), np.array(list(ragged), dtype=np.int64) - 1)
+    frame.index = pd.RangeIndex(1, last_line + 1).delete([line - 1 for line in ragged])
     frame = frame.iloc[frame.index.searchsorted(skipped + 1) :]
 
     mended = {}
@@ -183,9 +177,7 @@ def _workbook(path: Path, content: bytes, is_known: IsKnown) -> list[Sheet]:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        pages = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
-        }
+        pages = {name: _page(book, name, merges=path.suffix.lower() != ".ods") for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(
             f"{path}: not a readable workbook ({error}). If it is an archive, unpack it."
@@ -202,6 +194,17 @@ def _workbook(path: Path, content: bytes, is_known: IsKnown) -> list[Sheet]:
             frame = pd.DataFrame(rows[first:], places, _column_names(rows[position], headed), dtype=object)
             sheets.append(Sheet(path, frame, name, headed=headed, remarks=remarks))
     return sheets
+
+
+def _page(book: Any, name: str, *, merges: bool) -> list[list[Any]]:
+    """A sheet's rows. A value that is merged over several rows, as a site's name often is, is in each."""
+    page = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows = page.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in page.merged_cell_ranges if merges else []:
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = rows[top][left]
+    return rows
 
 
 def _parquet(path: Path, content: bytes) -> Sheet:

@@ -77,7 +77,7 @@ def read_site_columns(sheet: Sheet, vocabulary: Vocabulary, notes: list[str]) ->
     used = [source.value for source in sources.values()]
     labels = {name: as_labels(sheet.frame[name]).astype("str") for name in used}
     is_record = pd.Series(False, index=sheet.frame.index)
-    for name, texts in labels.items():
+    for texts in labels.values():
         is_record |= texts.ne("")
     for name, texts in labels.items():
         is_record &= texts.ne(name) & ~texts.str.fullmatch(r"(?i)(grand )?totals?:?")
@@ -138,7 +138,8 @@ def _placed(
         raise InputError(f"{sheet.path}: no row has a position.")
     if unplaced.any():
         notes.append(
-            f"{unplaced.sum():,} rows without a position were left out, the first at {sheet.place(unplaced.idxmax())}."
+            f"{unplaced.sum():,} rows without a position were left out, "
+            f"the first at {sheet.place(unplaced.idxmax())}."
         )
     cells = cells[~unplaced]
     east, north = (cells[name] for name in pair)
@@ -146,8 +147,8 @@ def _placed(
         inside = east.between(area[0], area[2]) & north.between(area[1], area[3])
         if not inside.any():
             raise InputError(
-                f"{sheet.path}: no cell is in network.area {list(area)}. As west, south, east, north, the table "
-                f"spans [{east.min():.7g}, {north.min():.7g}, {east.max():.7g}, {north.max():.7g}]."
+                f"{sheet.path}: no cell is in network.area {list(area)}. As west, south, east, north, "
+                f"the table spans [{east.min():.7g}, {north.min():.7g}, {east.max():.7g}, {north.max():.7g}]."
             )
         notes.append(f"The area holds {inside.sum():,} of {len(cells):,} cells.")
         cells, east, north = cells[inside], east[inside], north[inside]
@@ -173,7 +174,8 @@ def _placed(
 
 def name_carriers(sheet: Sheet, cells: pd.DataFrame, notes: list[str]) -> None:
     """Gives each cell a carrier, and each carrier one frequency and one bandwidth."""
-    given = cells.reindex(columns=["band", "earfcn", "frequency_mhz", "bandwidth_mhz"]).fillna({"band": ""})
+    given = cells.reindex(columns=["band", "earfcn", "frequency_mhz", "bandwidth_mhz"])
+    given["band"] = cells.get("band", "")
     names, frequencies_mhz = [], []
     for place, band, earfcn, mhz, _ in given.itertuples():
         name = f"B{band}" if band.isdigit() and int(band) < 100 else f"L{band}" if band.isdigit() else band
@@ -207,7 +209,8 @@ def name_carriers(sheet: Sheet, cells: pd.DataFrame, notes: list[str]) -> None:
     stated_mhz = given["bandwidth_mhz"].round(1)
     if (wrong := stated_mhz[stated_mhz.notna() & ~stated_mhz.isin(BANDWIDTH_MHZ_BY_PRBS.values())]).size:
         raise InputError(
-            f"{sheet.place(wrong.index[0])}: LTE has no {wrong.iloc[0]:g} MHz carrier. Use 1.4, 3, 5, 10, 15 or 20."
+            f"{sheet.place(wrong.index[0])}: LTE has no {wrong.iloc[0]:g} MHz carrier. "
+            "Use 1.4, 3, 5, 10, 15 or 20."
         )
     cells["bandwidth_mhz"] = np.nan
     assumed = []
@@ -217,7 +220,8 @@ def name_carriers(sheet: Sheet, cells: pd.DataFrame, notes: list[str]) -> None:
         width_mhz = stated.mode().max() if stated.size else np.nan
         if stated.nunique() > 1:
             notes.append(
-                f"{carrier or 'The carrier'} has cells of several widths. All were given the commonest, {width_mhz:g} MHz."
+                f"{carrier or 'The carrier'} has cells of several widths. "
+                f"All were given the commonest, {width_mhz:g} MHz."
             )
         if stated.empty and pd.notna(frequency_mhz):
             width_mhz = usual_bandwidth_mhz(frequency_mhz)

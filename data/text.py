@@ -9,6 +9,7 @@ from charset_normalizer import from_bytes
 from celltwin.data.errors import InputError
 
 MOST_BYTES = 2 * 10**9
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # The first that fits wins: nearly any bytes fit the last.
 
 
 def read_bytes(path: Path) -> bytes:
@@ -27,7 +28,6 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(content: bytes, path: Path) -> str:
     """The text in `content`, which is in one of the encodings that editors and spreadsheets save."""
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if match is None:
+    if not (readings := from_bytes(content, cp_isolation=_ENCODINGS, threshold=10)):
         raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(match)
+    return str(min(readings, key=lambda reading: min(map(_ENCODINGS.index, reading.could_be_from_charset))))

@@ -42,7 +42,7 @@ def looks_dated(column: pd.Series) -> bool:
 
 @dataclass
 class TimeReader:
-    """Reads the columns that tell a row's time. What cannot be read is NaT; `notes` says what was inferred."""
+    """Reads the columns that tell a row's time, as NaT where it cannot. `notes` says what was inferred."""
 
     sheet: Sheet
     date_order: str | None = None
@@ -129,14 +129,15 @@ class TimeReader:
                 days = np.unique(times[~np.isnat(times)].astype("datetime64[D]"))
                 if days.size > 1 and (days[-1] - days[0]).astype(int) < 14:
                     self.notes.append(
-                        f"Dates were read as {'day' if order == 'dmy' else 'month'} first, which alone puts them "
-                        f"close together ({days[0]} to {days[-1]}). --date-order overrides that."
+                        f"Dates were read as {'day' if order == 'dmy' else 'month'} first, which alone "
+                        f"puts them close together ({days[0]} to {days[-1]}). --date-order overrides that."
                     )
                     return times
         example = text[(readings["dmy"] != readings["mdy"]) & ~np.isnat(readings["dmy"])].iloc[0]
         raise InputError(
-            f"{self.sheet.path}: in column {name!r}, {example!r} could have the day or the month first, and no "
-            "other date tells. Give --date-order dmy or --date-order mdy (in a scenario, demand.date_order)."
+            f"{self.sheet.path}: in column {name!r}, {example!r} could have the day or the month first, "
+            "and no other date tells. Give --date-order dmy or --date-order mdy "
+            "(in a scenario, demand.date_order)."
         )
 
 
@@ -149,8 +150,8 @@ def _month_in_figures(text: str) -> str:
         f"{year}[-/ ]{_MONTH}[-/ ]{day}",
     ):
         if match := re.match(layout, text):
-            month = next(number for number, month in enumerate(_MONTHS, start=1) if month in match.groups())
-            return f"{match['year'].rjust(4, '#').replace('##', '20')}-{month}-{match['day']}{text[match.end() :]}"
+            month = _MONTHS.index(next(group for group in match.groups() if group in _MONTHS)) + 1
+            return f"{('20' + match['year'])[-4:]}-{month}-{match['day']}{text[match.end() :]}"
     return text
 
 
