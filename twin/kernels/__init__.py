@@ -1,0 +1,1 @@
+"""The compiled part of the twin. It imports nothing from outside this folder: see `compiler.py`."""

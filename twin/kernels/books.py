@@ -1,0 +1,141 @@
+"""Keeps each cell's counters and its list of UEs to serve in line with the UEs' own state.
+
+RRC and traffic change a UE as they please, then call `reconcile`.
+"""
+
+import numpy as np
+
+from celltwin.twin.kernels.channel import FADING_STEP_BITS
+from celltwin.twin.kernels.compiler import inline, kernel
+from celltwin.twin.kernels.draws import FADING, scramble
+from celltwin.twin.kernels.flow import look, plan, settle
+from celltwin.twin.kernels.journal import note
+from celltwin.twin.kernels.radio import describe_link
+from celltwin.twin.kernels.state import (
+    ACTIVE_MS,
+    CONNECTED,
+    CONNECTED_MS,
+    EXECUTING,
+    FLOW,
+    IDLE,
+    IDLE_MS,
+    IOT,
+    IOT_ACTIVE_MS,
+    MOST_SHARERS,
+    RRC,
+    RRC_ACTIVE,
+    RRC_IDLE,
+    RRC_INACTIVE,
+    RRC_NO_SERVICE,
+    UNCOUNTED,
+    Net,
+    Record,
+)
+
+_TYPICAL_BITS_PER_PRB = 300
+
+
+@inline
+def shift_gauge(cell: Record, gauge: int, change: int, now_ms: int) -> None:
+    """A gauge's integral is `total + gauge * now`, so it needs no work while the gauge stands still."""
+    cell.gauge[np.uint32(gauge)] += change
+    cell.total[np.uint32(gauge)] -= change * now_ms
+
+
+@inline
+def catch_up(net: Net, ue: Record) -> None:
+    """Call this before changing the buffer of a UE that may be being served."""
+    if ue.listed and net.run.fidelity == FLOW:
+        settle(net, net.cell[ue.booked_cell])
+
+
+@kernel
+def relink(net: Net, u: int) -> None:
+    """The UE's radio conditions have changed."""
+    ue = net.ue[u]
+    if ue.listed:
+        catch_up(net, ue)
+        describe_link(net, ue, np.int64(ue.cell), net.link[u])
+        if net.run.fidelity == FLOW:
+            look(net, net.link[u], net.cell[ue.cell].carrier)
+            plan(net, np.int64(ue.cell))
+
+
+@inline
+def discard_in_flight(link: Record) -> None:
+    """Disowns the blocks that wait for a retransmission."""
+    link.epoch += 1
+    link.in_flight_bits = 0
+
+
+@inline
+def _unlist(net: Net, u: int) -> None:
+    ue, link = net.ue[u], net.link[u]
+    cell = net.cell[ue.booked_cell]
+    if cell.head == u:
+        cell.head = link.next
+    else:
+        before = net.link[cell.head]
+        while before.next != u:
+            before = net.link[before.next]
+        before.next = link.next
+    cell.listed -= 1
+    ue.listed = False
+    discard_in_flight(link)
+
+
+@inline
+def _enlist(net: Net, u: int) -> None:
+    ue, link, cell = net.ue[u], net.link[u], net.cell[net.ue[u].cell]
+    group, carrier = net.group[ue.group], net.carrier[cell.carrier]
+    link.rates = group.first_rates + cell.carrier * MOST_SHARERS
+    link.fading_phase = (scramble(ue.key, FADING, cell.carrier) >> np.uint64(40)) << np.uint64(
+        FADING_STEP_BITS
+    )
+    link.fading_step = group.fading_speed_mps * carrier.fading_step_per_mps
+    link.report_ms, link.passed_ms, link.turn = 0, -1, cell.turns
+    # A newcomer's average starts at a fair share, or proportional fair would give it the whole cell.
+    link.average_bits = _TYPICAL_BITS_PER_PRB * carrier.prbs / (cell.listed + 1)
+    link.next, cell.head = cell.head, u
+    cell.listed += 1
+    ue.listed = True
+
+
+@kernel
+def reconcile(net: Net, u: int) -> None:
+    ue, now_ms, flowing = net.ue[u], net.run.now_ms, net.run.fidelity == FLOW
+    waiting, connected = ue.backlog_bits > 0, ue.phase >= CONNECTED
+    servable = waiting and connected and ue.phase != EXECUTING
+
+    if ue.listed:
+        catch_up(net, ue)
+        if not servable or ue.cell != ue.booked_cell:
+            _unlist(net, u)
+        if flowing:
+            plan(net, np.int64(ue.booked_cell))
+    if servable and not ue.listed:
+        if flowing:
+            settle(net, net.cell[ue.cell])
+        _enlist(net, u)
+        relink(net, u)
+
+    if connected:
+        rrc, presence = (RRC_ACTIVE if waiting else RRC_INACTIVE), CONNECTED_MS
+    else:
+        rrc, presence = (RRC_IDLE, IDLE_MS) if ue.phase >= IDLE else (RRC_NO_SERVICE, UNCOUNTED)
+    activity = ACTIVE_MS if rrc == RRC_ACTIVE else UNCOUNTED
+    if ue.traffic == IOT:
+        presence, activity = UNCOUNTED, (IOT_ACTIVE_MS if rrc == RRC_ACTIVE else UNCOUNTED)
+    old, new = net.cell[ue.booked_cell], net.cell[ue.cell]
+    shift_gauge(old, ue.booked_presence, -1, now_ms)
+    shift_gauge(old, ue.booked_waiting, -1, now_ms)
+    shift_gauge(new, presence, 1, now_ms)
+    shift_gauge(new, activity, 1, now_ms)
+    seen = waiting and new.simulated
+    ue.waited_ms -= (np.int64(seen) - np.int64(ue.booked_seen)) * now_ms
+    if ue.booked_rrc == RRC_ACTIVE:
+        ue.last_data_ms = now_ms
+    if rrc != ue.booked_rrc:
+        note(net, u, RRC, rrc)
+    ue.booked_cell, ue.booked_presence, ue.booked_waiting = ue.cell, presence, activity
+    ue.booked_seen, ue.booked_rrc = seen, rrc

@@ -1,0 +1,134 @@
+"""A cell's own affairs: new settings, its energy, its recent load, and its totals."""
+
+import math
+
+import numpy as np
+
+from celltwin.twin.kernels.books import relink, shift_gauge
+from celltwin.twin.kernels.compiler import inline, kernel
+from celltwin.twin.kernels.delivery import credit
+from celltwin.twin.kernels.flow import count_air_time, unsettled_bits
+from celltwin.twin.kernels.radio import BUSY_BITS
+from celltwin.twin.kernels.rrc import fail, measure_soon
+from celltwin.twin.kernels.state import (
+    ALL_UES,
+    CELL_OFF,
+    CONNECTED,
+    ENERGY_UJ,
+    EXECUTING,
+    FLOW,
+    GAUGES,
+    LOAD_KNOTS,
+    ON_MS,
+    PARKED,
+    SILENT_DB,
+    TOTALS,
+    UNCHANGED,
+    USED_PARTS,
+    WHOLE_BAND,
+    Net,
+    Record,
+)
+from celltwin.twin.kernels.timers import REVIEW, arm
+
+REVIEW_MS = 5000
+"""How often cells take their recent load, and those outside the focus follow demand."""
+
+
+@kernel
+def _used_parts(net: Net, cell: Record) -> int:
+    unsettled_ms = net.run.now_ms - cell.settled_ms if net.run.fidelity == FLOW else 0
+    return cell.total[USED_PARTS] + int(np.float64(cell.activity) * WHOLE_BAND) * unsettled_ms
+
+
+@inline
+def _apply(net: Net, cell: Record) -> None:
+    config, now_ms = net.config, net.run.now_ms
+    element_dbm = cell.tx_power_dbm - 10 * math.log10(12 * net.carrier[cell.carrier].prbs)
+    cell.level_dbm = element_dbm if cell.on else SILENT_DB
+    cell.level_mw = 10 ** (element_dbm / 10) * cell.on
+    cell.rank_dbm = cell.level_dbm + cell.cell_offset_db
+    shift_gauge(cell, ON_MS, cell.on - cell.gauge[ON_MS], now_ms)
+
+    # EARTH: a fixed draw, and one that follows the radiated power.
+    full_load_w = config.slope * 10 ** (cell.tx_power_dbm / 10 - 3)
+    data_share = (1 - config.idle_interference) * cell.payload
+    steady_w = config.idle_w + full_load_w * (1 - data_share) if cell.on else config.sleep_w
+    shift_gauge(cell, ENERGY_UJ, int(1000 * steady_w) - cell.gauge[ENERGY_UJ], now_ms)
+    per_part_uj, parts = 1000 * full_load_w * data_share / WHOLE_BAND, _used_parts(net, cell)
+    cell.total[ENERGY_UJ] += int(cell.energy_per_part_uj * parts) - int(per_part_uj * parts)
+    cell.energy_per_part_uj = per_part_uj
+
+
+@kernel
+def apply_settings(net: Net) -> None:
+    """Acts on the settings of every cell that is marked as changed."""
+    reach = UNCHANGED
+    for carrier in range(net.config.carriers):
+        net.carrier[carrier].top_priority = 0
+    for c in range(net.config.cells):
+        cell = net.cell[c]
+        carrier = net.carrier[cell.carrier]
+        carrier.top_priority = max(carrier.top_priority, cell.reselection_priority)
+        reach = max(reach, np.int64(cell.changed))
+        if cell.changed:
+            _apply(net, cell)
+    for u in range(net.config.ues):
+        ue = net.ue[u]
+        if ue.phase == PARKED or not (reach == ALL_UES or net.cell[ue.cell].changed):
+            continue
+        measure_soon(net, u)
+        if CONNECTED <= ue.phase < EXECUTING and not net.cell[ue.cell].on:
+            fail(net, u, CELL_OFF)
+        elif reach == ALL_UES:
+            relink(net, u)
+    for c in range(net.config.cells):
+        net.cell[c].changed = UNCHANGED
+
+
+@inline
+def _follow_demand(net: Net, c: int, demand_step: int) -> None:
+    cell = net.cell[c]
+    position = net.demand[cell.curve * net.config.demand_steps + demand_step] * (LOAD_KNOTS - 1)
+    knot = min(int(position), LOAD_KNOTS - 2)
+    loads = net.background[c].load
+    busy_below = int((loads[knot] + (position - knot) * (loads[knot + 1] - loads[knot])) * 2**BUSY_BITS)
+    carrier = net.carrier[cell.carrier]
+    carrier.load += (busy_below - np.int64(cell.busy_below)) / 2**BUSY_BITS * carrier.cell_share
+    cell.busy_below = busy_below
+
+
+@kernel
+def on_review_timer(net: Net) -> None:
+    config, now_ms = net.config, net.run.now_ms
+    demand_step = int(now_ms / config.demand_step_ms) % config.demand_steps
+    for c in range(config.cells):
+        cell = net.cell[c]
+        if cell.simulated:
+            parts = _used_parts(net, cell)
+            load = 1 - cell.payload * (1 - (parts - cell.load_mark) / (WHOLE_BAND * REVIEW_MS))
+            cell.recent_load, cell.load_mark = (cell.recent_load + load) / 2, parts
+        elif demand_step != net.run.background_step:
+            _follow_demand(net, c, demand_step)
+    net.run.background_step = demand_step
+    arm(net, np.int64(REVIEW), now_ms + REVIEW_MS)
+
+
+@inline
+def read_totals(net: Net, c: int, total: Record) -> None:
+    """The cell's totals up to now, with what has flowed but is not yet settled. It changes nothing."""
+    cell, now_ms = net.cell[c], net.run.now_ms
+    for index in range(TOTALS):
+        total[index] = cell.total[index]
+    for index in range(GAUGES):
+        total[index] += cell.gauge[index] * now_ms
+    if net.run.fidelity == FLOW:
+        count_air_time(net, cell, total, now_ms - cell.settled_ms)
+        u = np.int64(cell.head)
+        while u >= 0:
+            credit(total, net.ue[u], unsettled_bits(net, u, now_ms - cell.settled_ms))
+            u = np.int64(net.link[u].next)
+    total[ENERGY_UJ] += int(cell.energy_per_part_uj * total[USED_PARTS])
+    # Signalling takes its share of the band whenever the cell is on.
+    signalling = (1 - np.float64(cell.payload)) * (WHOLE_BAND * total[ON_MS] - total[USED_PARTS])
+    total[USED_PARTS] += int(signalling)

@@ -1,0 +1,68 @@
+"""A link within one TTI: its SINR on each resource-block group, and the UE's channel report."""
+
+import numpy as np
+
+from celltwin.twin.kernels.compiler import inline, kernel
+from celltwin.twin.kernels.lanes import Lanes, above, count, load, log2, spread, store, total, where
+from celltwin.twin.kernels.state import HEARD, HISTORY_MS, MOST_BITS, STEPS_PER_BIT, Net, Record
+
+FADING_STEP_BITS = 16
+"""A UE moves through the fading table in fixed-point rows."""
+
+
+@inline
+def fading_at(net: Net, link: Record, carrier: Record, time_ms: int) -> Record:
+    row = (link.fading_phase + time_ms * link.fading_step) >> FADING_STEP_BITS
+    return net.fading[carrier.first_fading_row + (row & (net.config.fading_rows - 1))]
+
+
+@inline
+def impairment_at(net: Net, link: Record, carrier: Record, time_ms: int) -> Lanes:
+    """Noise and interference over the signal, from the groups that each neighbour used in that TTI."""
+    ratio = spread(link.floor + link.rest * np.float32(carrier.load))
+    for k in range(HEARD):
+        used = net.cell[link.heard_cell[k]].used[time_ms & (HISTORY_MS - 1)]
+        ratio = where(used, ratio + spread(link.heard[k]), ratio)
+    return ratio
+
+
+@inline
+def at_most(lanes: Lanes, limit: float) -> Lanes:
+    return where(above(spread(limit), lanes), lanes, spread(limit))
+
+
+@inline
+def mean_over(groups: int, lanes: Lanes) -> float:
+    return total(where(groups, lanes, spread(0))) / np.float32(count(groups))
+
+
+@inline
+def effective_sinr_db(net: Net, groups: int, sinr: Lanes) -> float:
+    """The flat SINR with the same mean capacity over these groups."""
+    capacity = mean_over(groups, log2(at_most(sinr + spread(1), 2.0**MOST_BITS)))
+    return net.config.db_of_capacity[np.uint32(capacity * np.float32(STEPS_PER_BIT))]
+
+
+@kernel
+def report(net: Net, link: Record, carrier: Record) -> None:
+    """The rank and the CQI of each group, as the UE measured them `cqi_delay` ago."""
+    config, now_ms, band = net.config, net.run.now_ms, carrier.all_groups
+    fading = fading_at(net, link, carrier, now_ms - config.cqi_delay_ms)
+    clear = spread(1) / impairment_at(net, link, carrier, now_ms - max(config.cqi_delay_ms, 1))
+    sinr, link.rank = load(fading.one_layer) * clear, 1
+    if config.two_layers:
+        layer_sinr, top = load(fading.two_layers) * clear, config.cqi_sinr[14]
+        one, layer = at_most(sinr, top) + spread(1), at_most(layer_sinr, top) + spread(1)
+        two_carry_more = total(where(band, log2(layer * layer / one), spread(0))) > 0
+        sinr = where(-np.int64(two_carry_more), layer_sinr, sinr)
+        link.rank += two_carry_more
+    if not config.subband_cqi:
+        sinr = spread(np.exp2(mean_over(band, log2(at_most(sinr + spread(1), 2.0**MOST_BITS)))) - 1)
+    efficiency = spread(0)
+    for cqi in range(15):
+        efficiency = where(
+            above(sinr, spread(config.cqi_sinr[cqi])), spread(config.cqi_efficiency[cqi]), efficiency
+        )
+    store(link.reported, efficiency)
+    link.cqi = config.cqi_of_efficiency[np.uint32(mean_over(band, efficiency) * np.float32(STEPS_PER_BIT))]
+    link.report_ms = now_ms + config.cqi_period_ms

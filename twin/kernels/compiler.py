@@ -1,0 +1,33 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels never allocate, so reference counting is off. There is no fastmath: it would let a
+# sum depend on how time is cut into strides.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES + bytes(bool(numba.config.BOUNDSCHECK))).hexdigest()[:12]  # type: ignore[attr-defined]
+
+
+def kernel(function: Function) -> Function:
+    """A function that only other kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A kernel that is folded into each caller."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def entry(function: Function) -> Function:
+    """A kernel that Python calls. It is cached on disk with all that it calls, and releases the GIL."""
+    # Numba's cache watches only the function's own file. The digest makes it notice an edit to a callee.
+    function.__qualname__ += f"_{_DIGEST}"
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))

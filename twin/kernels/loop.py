@@ -1,0 +1,94 @@
+"""The compiled stride, and the few commands that change a network from outside."""
+
+import numpy as np
+
+from celltwin.twin.kernels import flow, tti
+from celltwin.twin.kernels.cells import apply_settings, on_review_timer
+from celltwin.twin.kernels.compiler import entry, inline
+from celltwin.twin.kernels.memory import open_net
+from celltwin.twin.kernels.radio import rsrp_dbm, set_activity
+from celltwin.twin.kernels.roaming import begin, on_measure_timer, switch_on
+from celltwin.twin.kernels.rrc import on_procedure_timer, start_handover
+from celltwin.twin.kernels.state import MOST_GROUPS, NEVER, ORDERED, PARKED, TTI, Net
+from celltwin.twin.kernels.timers import ARRIVAL, FILE, NUMBER_BITS, PER_UE, PROCEDURE, REVIEW, arm_cell
+from celltwin.twin.kernels.traffic import on_arrival_timer, on_file_timer, request
+
+ADVANCE, BEGIN, APPLY_SETTINGS, DOWNLOAD, HAND_OVER, ZOOM = range(6)
+JOURNAL_ENTRIES = 2**16
+"""A stride ends when the journal holds this many. Its tables have room for one more step beyond."""
+
+
+def journal_rows(cells: int, ues: int) -> tuple[int, int]:
+    """The rows that the tables `entry` and `grant` need."""
+    return JOURNAL_ENTRIES + 4 * ues + 16, JOURNAL_ENTRIES + MOST_GROUPS * cells
+
+
+@inline
+def _fire(net: Net, number: int) -> None:
+    ue_timer = number - 1 - net.config.cells
+    if ue_timer >= 0:
+        u, timer = ue_timer // PER_UE, ue_timer % PER_UE
+        if timer == FILE:
+            on_file_timer(net, u)
+        elif timer == ARRIVAL:
+            on_arrival_timer(net, u)
+        elif timer == PROCEDURE:
+            on_procedure_timer(net, u)
+        else:
+            on_measure_timer(net, u)
+    elif number == REVIEW:
+        on_review_timer(net)
+    else:
+        flow.on_cell_timer(net, number - 1)
+
+
+@inline
+def _advance(net: Net, until_ms: int) -> None:
+    """Ends with the timers of its last millisecond fired, and that millisecond's TTI not yet run."""
+    run, journal = net.run, net.journal
+    while max(journal.entries, journal.grants) < JOURNAL_ENTRIES:
+        earliest = net.timer[1]
+        due_ms = earliest >> NUMBER_BITS
+        if due_ms <= run.now_ms:
+            _fire(net, earliest & (2**NUMBER_BITS - 1))
+        elif run.now_ms >= until_ms or journal.stop:
+            return
+        elif run.fidelity == TTI:
+            tti.serve(net)
+            run.now_ms += 1
+        else:
+            run.now_ms = min(due_ms, until_ms)
+
+
+@inline
+def _zoom(net: Net) -> None:
+    for c in range(net.config.cells):
+        flow.settle(net, net.cell[c])
+        set_activity(net, net.cell[c], 0.0)
+        arm_cell(net, c, NEVER)
+    net.run.fidelity = TTI
+
+
+@entry
+def command(address: int, order: int, a: int, b: int, c: int) -> int:
+    """Carries out one order and returns the time. One entry serves all, so shared kernels compile once."""
+    net = open_net(address)
+    if order == ADVANCE:
+        _advance(net, a)
+    elif order == BEGIN:
+        apply_settings(net)
+        on_review_timer(net)
+        for u in range(net.config.ues):
+            begin(net, u)
+    elif order == APPLY_SETTINGS:
+        apply_settings(net)
+    elif order == DOWNLOAD:
+        if net.ue[a].phase == PARKED:
+            switch_on(net, a)
+        request(net, a, b, c)
+    elif order == HAND_OVER:
+        ue = net.ue[a]
+        start_handover(net, a, b, ORDERED, rsrp_dbm(net, ue, np.int64(ue.cell)), rsrp_dbm(net, ue, b))
+    elif order == ZOOM:
+        _zoom(net)
+    return net.run.now_ms

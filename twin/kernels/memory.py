@@ -1,0 +1,133 @@
+"""Hands NumPy tables to kernels as one address.
+
+Python keeps the arrays, for views and snapshots. A kernel gets the address of a directory of them, and
+`net.ue[u]` compiles to one load and one multiplication: no reference counts, strides or negative indices.
+Set NUMBA_BOUNDSCHECK=1 to have every index checked.
+"""
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    intrinsic,
+    lower_builtin,
+    lower_getattr_generic,
+    models,
+    register_model,
+    type_callable,
+)
+from numpy.typing import NDArray
+
+from celltwin.twin.kernels.state import SINGLE_ROW, TABLES
+
+_WORD = ir.IntType(64)
+_CACHE_LINE = 64
+
+
+def new_table(name: str, rows: int) -> NDArray[Any]:
+    """A table of zeros that starts on a cache line."""
+    size = rows * TABLES[name].itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(TABLES[name])
+
+
+class Memory:
+    """A full set of tables. Kernels may use `address` for as long as this object lives."""
+
+    def __init__(self, tables: Mapping[str, NDArray[Any]]) -> None:
+        self._tables = {name: tables[name] for name in TABLES}
+        for name, table in self._tables.items():
+            # Kernels do not check, so a wrong layout would read stray memory.
+            if table.dtype != TABLES[name] or not table.flags.c_contiguous:
+                raise TypeError(f"table {name!r} does not have the layout that kernels expect")
+        self._directory = np.array([(t.ctypes.data, t.size) for t in self._tables.values()], np.int64)
+        self.address = self._directory.ctypes.data
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._tables[name]
+
+
+class _NetType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Net")
+
+
+class _TableType(types.Type):
+    def __init__(self, table: str) -> None:
+        super().__init__(f"Table[{table}]")
+        self.table = table
+        self.row = numba.from_dtype(TABLES[table])
+
+
+@register_model(_NetType)
+@register_model(_TableType)
+class _AddressModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _WORD.as_pointer())
+
+
+@intrinsic
+def open_net(typing: Any, address: Any) -> Any:
+    """The tables at `Memory.address`."""
+    return _NetType()(types.int64), lambda context, builder, _, args: builder.inttoptr(
+        args[0], _WORD.as_pointer()
+    )
+
+
+@infer_getattr
+class _NetAttributes(AttributeTemplate):
+    key = _NetType
+
+    def generic_resolve(self, net: Any, name: str) -> Any:
+        return _TableType(name).row if name in SINGLE_ROW else _TableType(name)
+
+
+def _row_pointer(context: Any, builder: Any, table: _TableType, directory: Any, index: Any) -> Any:
+    slot = 2 * list(TABLES).index(table.table)
+    if numba.config.BOUNDSCHECK:  # type: ignore[attr-defined]
+        cgutils.do_boundscheck(
+            context, builder, index, builder.load(builder.gep(directory, [_WORD(slot + 1)]))
+        )
+    start = builder.load(builder.gep(directory, [_WORD(slot)]))
+    start.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return builder.gep(builder.inttoptr(start, context.get_data_type(table.row).as_pointer()), [index])
+
+
+@lower_getattr_generic(_NetType)
+def _get_table(context: Any, builder: Any, net: Any, directory: Any, name: str) -> Any:
+    if name in SINGLE_ROW:
+        return _row_pointer(context, builder, _TableType(name), directory, _WORD(0))
+    return directory
+
+
+@type_callable(operator.getitem)
+def _type_read(context: Any) -> Any:
+    return lambda table, index: table.row(table, types.int64) if isinstance(table, _TableType) else None
+
+
+@lower_builtin(operator.getitem, _TableType, types.int64)
+def _read(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    table = signature.args[0]
+    return context.unpack_value(builder, table.row, _row_pointer(context, builder, table, *args))
+
+
+@type_callable(operator.setitem)
+def _type_write(context: Any) -> Any:
+    def signature(table: Any, index: Any, value: Any) -> Any:
+        return types.none(table, types.int64, table.row) if isinstance(table, _TableType) else None
+
+    return signature
+
+
+@lower_builtin(operator.setitem, _TableType, types.int64, types.Any)
+def _write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    table = signature.args[0]
+    context.pack_value(builder, table.row, args[2], _row_pointer(context, builder, table, *args[:2]))

@@ -1,0 +1,103 @@
+"""What a UE hears at its place on the radio map."""
+
+import numpy as np
+
+from celltwin.twin.kernels.compiler import inline, kernel
+from celltwin.twin.kernels.draws import BUSY, scramble
+from celltwin.twin.kernels.state import HEARD, SILENT_DB, Net, Record
+
+BUSY_SLOT_MS = 256
+"""A cell outside the focus is busy or silent for this long at a time, about as a cell with downloads is."""
+BUSY_BITS = 16
+_ONE = np.float32(1)
+
+
+@inline
+def spot_of(net: Net, ue: Record, carrier: int) -> Record:
+    return net.spot[ue.place * net.config.carriers + carrier]
+
+
+@inline
+def slot_of(spot: Record, c: int) -> int:
+    """Where a cell stands among those heard. One that is not among them counts as the weakest."""
+    slot = HEARD - 1
+    for k in range(HEARD - 1):
+        slot = k if spot.cell[k] == c else slot
+    return slot
+
+
+@kernel
+def rsrp_dbm(net: Net, ue: Record, c: int) -> float:
+    spot = spot_of(net, ue, net.cell[c].carrier)
+    return spot.gain_db[slot_of(spot, c)] + net.cell[c].level_dbm
+
+
+@kernel
+def best_cell(net: Net, ue: Record, carrier: int) -> tuple[int, float]:
+    """The carrier's best cell by RSRP plus cell offset, and that sum."""
+    spot = spot_of(net, ue, carrier)
+    best, best_dbm = net.config.cells, np.float32(2 * SILENT_DB)
+    for k in range(HEARD):
+        ranked_dbm = spot.gain_db[k] + net.cell[spot.cell[k]].rank_dbm
+        best = np.int64(spot.cell[k]) if ranked_dbm > best_dbm else best
+        best_dbm = max(best_dbm, ranked_dbm)
+    return best, best_dbm
+
+
+@kernel
+def loaded_sinr(net: Net, ue: Record, c: int) -> float:
+    """With every other cell at full load, as link monitoring assumes (TR 36.839)."""
+    spot = spot_of(net, ue, net.cell[c].carrier)
+    own, others_mw = slot_of(spot, c), spot.rest_mw + net.config.noise_mw
+    for k in range(HEARD):
+        others_mw += spot.gain[k] * net.cell[spot.cell[k]].level_mw * np.float32(k != own)
+    return spot.gain[own] * net.cell[c].level_mw / others_mw
+
+
+@kernel
+def describe_link(net: Net, ue: Record, c: int, link: Record) -> None:
+    """Splits noise and interference, relative to the cell's signal, by what makes each part vary."""
+    cell, idle = net.cell[c], net.config.idle_interference
+    spot = spot_of(net, ue, cell.carrier)
+    own = slot_of(spot, c)
+    per_signal = _ONE / max(spot.gain[own] * cell.level_mw * cell.quality, np.float32(1e-25))
+    others_mw = spot.rest_mw
+    for k in range(HEARD):
+        other_mw = spot.gain[k] * net.cell[spot.cell[k]].level_mw * np.float32(k != own)
+        others_mw += other_mw
+        link.heard_cell[k] = spot.cell[k]
+        link.heard[k] = other_mw * (_ONE - idle) * per_signal
+    link.floor = (net.config.noise_mw + idle * others_mw) * per_signal
+    link.rest = spot.rest_mw * (_ONE - idle) * per_signal
+
+
+@inline
+def busy_draw(net: Net) -> np.uint64:
+    """One draw for the present slot, which each cell's key turns into its own."""
+    return scramble(net.run.key, BUSY, net.run.now_ms // BUSY_SLOT_MS)
+
+
+@inline
+def is_busy(cell: Record, draw: np.uint64) -> bool:
+    """Always true of a simulated cell. One outside the focus is busy for its background load's share."""
+    return (cell.busy_key * draw) >> np.uint64(64 - BUSY_BITS) < cell.busy_below
+
+
+@kernel
+def impairment(net: Net, link: Record, carrier: int) -> float:
+    """Noise and interference over the signal, across the band, with the cells as active as they now are."""
+    draw = busy_draw(net)
+    ratio = link.floor + link.rest * np.float32(net.carrier[carrier].load)
+    for k in range(HEARD):
+        other = net.cell[link.heard_cell[k]]
+        ratio += link.heard[k] * other.activity * np.float32(is_busy(other, draw))
+    return ratio
+
+
+@inline
+def set_activity(net: Net, cell: Record, share: float) -> None:
+    """Records the share of the band on which a simulated cell now sends data."""
+    if cell.simulated:
+        carrier = net.carrier[cell.carrier]
+        carrier.load += (np.float64(np.float32(share)) - cell.activity) * carrier.cell_share
+        cell.activity = share

@@ -1,0 +1,214 @@
+"""The layout of everything that kernels read and write: one record type a table."""
+
+from typing import Any
+
+import numpy as np
+
+Net = Any
+"""Inside a kernel, the tables below by name: `net.ue[u].cell`, `net.run.now_ms`."""
+Record = Any
+
+LANES = 32
+"""Resource-block groups are worked on all at once, as this many lanes. LTE has at most 25."""
+HEARD = 8
+"""The cells of one carrier that are kept for each place."""
+MOST_CARRIERS = 16
+MOST_GROUPS = 25
+TILE = 16
+"""The radio map is stored in squares of this many pixels a side, and only where UEs can go."""
+HARQ_MS = 8
+HISTORY_MS = 16
+SAMPLE_MS = 200
+NEVER = 2**40 - 1
+ENDLESS_BITS = 2**60
+SILENT_DB = -300.0
+HIGHEST_RSRP_DBM = -44.0
+"""The top of the reporting range (TS 36.133, 9.1.4). A threshold there is never cleared."""
+WHOLE_BAND = 300_000
+"""PRB use is counted in these parts of the band, a number that every LTE bandwidth divides."""
+CQI_PARTS = 16
+
+# The axes of look-up tables.
+STEPS_PER_BIT, MOST_BITS = 128, 10
+LOWEST_DB, STEPS_PER_DB, DB_STEPS = -24.0, 4, 256
+MOST_SHARERS = 16
+DECODE_DRAWS = 4096
+FILTER_SAMPLES = 256
+LOAD_KNOTS = 7
+
+FLOW, TTI = range(2)
+PROPORTIONAL_FAIR, ROUND_ROBIN, BEST_CQI = range(3)
+NO_TRAFFIC, FTP, FULL_BUFFER, IOT = range(4)
+STATIC, RANDOM, ROUTE = range(3)
+FIXED, UNIFORM, LOGNORMAL, PARETO, EXPONENTIAL = range(5)
+
+# A UE's phase. It is connected from CONNECTED on, and can be served in CONNECTED and PREPARING.
+PARKED, NO_SERVICE, IDLE, SETTING_UP, RECOVERING, CONNECTED, PREPARING, EXECUTING = range(8)
+
+# What the journal holds, and the details that its entries give.
+RRC, RESELECTION, HANDOVER, LINK_FAILURE, DOWNLOAD, OWN_DOWNLOAD = range(6)
+KINDS = ("rrc", "reselection", "handover", "link_failure", "download", "own_download")
+DETAILS = (
+    *("no_service", "idle", "inactive", "active"),
+    *("A1", "A2", "A3", "A4", "A5", "ordered"),
+    *("rank", "priority", "balancing", "coverage"),
+    *("t310", "cell_off", "weak_target"),
+    *("complete", "dropped"),
+)
+(
+    RRC_NO_SERVICE, RRC_IDLE, RRC_INACTIVE, RRC_ACTIVE,
+    A1, A2, A3, A4, A5, ORDERED,
+    BY_RANK, BY_PRIORITY, BY_BALANCING, BY_COVERAGE,
+    T310, CELL_OFF, WEAK_TARGET,
+    COMPLETE, DROPPED,
+) = range(len(DETAILS))  # fmt: skip
+
+# A cell's running totals. Those before GAUGES integrate a gauge over time.
+(
+    UNCOUNTED, ELAPSED_MS, ON_MS, ENERGY_UJ, IDLE_MS, CONNECTED_MS, ACTIVE_MS, IOT_ACTIVE_MS,
+    USED_PARTS, USER_BITS, IOT_BITS, OFFERED_BITS, DROPPED_BITS, CQI_SUM, CQI_MS, FIRST_BLOCKS, BLOCK_ERRORS,
+    LAST_TTI_BITS, LAST_TTI_MS, DOWNLOADS, DROPPED_SESSIONS, CONNECTIONS,
+    HANDOVERS, HANDOVERS_IN, PING_PONGS, LINK_FAILURES, RESELECTIONS, TOTALS,
+) = range(28)  # fmt: skip
+GAUGES = USED_PARTS
+
+# How far a change of settings reaches.
+UNCHANGED, OWN_UES, ALL_UES = range(3)
+
+
+def _record(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+CONFIG = _record(
+    cells="i8", ues="i8", carriers="i8", timer_leaves="i8", focused="?",
+    # The clock and demand
+    day_ms="i8", speedup="f8", demand_steps="i8", demand_step_ms="f8",
+    # The radio map
+    west_m="f8", south_m="f8", pixels_per_m="f8", tile_columns="i8",
+    # The link
+    scheduler="i8", round_robin_ues="i8", fairness_weight="f4", iot_leftover="?", two_layers="?",
+    subband_cqi="?", cqi_period_ms="i8", cqi_delay_ms="i8", max_transmissions="i8", fading_rows="i8",
+    step_up_db="f4", step_down_db="f4", noise_mw="f4", idle_interference="f4",
+    cqi_sinr=("f4", 15), cqi_efficiency=("f4", 15), mcs_db=("f4", 29),
+    db_of_capacity=("f4", STEPS_PER_BIT * MOST_BITS + 1), db_of_efficiency=("f4", STEPS_PER_BIT * 6),
+    cqi_of_efficiency=("u1", STEPS_PER_BIT * 6), mcs_of_db=("u1", DB_STEPS), tbs_bits=("i4", (29, 101)),
+    decode_luck_db=("f4", DECODE_DRAWS),
+    # RRC
+    setup_delay_ms="i8", inactivity_timer_ms="i8", handover_preparation_ms="i8", handover_interruption_ms="i8",
+    ping_pong_window_ms="i8", t310_ms="i8", t320_ms="i8", reestablishment_ms="i8", reselection_time_ms="i8",
+    q_out="f4", q_in="f4", min_rsrp_dbm="f4", reselection_hysteresis_db="f4", higher_priority_dbm="f4",
+    serving_low_dbm="f4", lower_priority_dbm="f4", filter_kept=("f4", FILTER_SAMPLES),
+    # Energy, of a whole cell
+    idle_w="f8", sleep_w="f8", slope="f8",
+)  # fmt: skip
+RUN = _record(now_ms="i8", fidelity="i8", key="u8", background_step="i8", scratch_db=("f4", HEARD))
+CARRIER = _record(
+    prbs="i8", parts_per_prb="i8", groups="i8", group_prbs="i8", all_groups="i8", usable_groups="i8", short_group="i8", short_by_prbs="i8",
+    first_fading_row="i8", fading_step_per_mps="f8", cell_share="f8", load="f8", top_priority="i8",
+)  # fmt: skip
+CELL = _record(
+    # What neighbours read. `level` is the power of one resource element; `rank_dbm` adds the cell's offset.
+    level_mw="f4", level_dbm="f4", rank_dbm="f4", activity="f4", busy_key="u8", busy_below="u8",
+    used=("u4", HISTORY_MS),
+    # The UEs that can be served, as a list through `link.next`
+    head="i4", listed="i4", blocks=("u1", HARQ_MS), settled_ms="i8", refresh_ms="i8", cqi_parts="i8", turns="i8",
+    carrier="i4", curve="i4", simulated="?", changed="u1", payload="f4", quality="f4", peak_bits="f4",
+    total=("i8", TOTALS), gauge=("i8", GAUGES), energy_per_part_uj="f8", load_mark="i8", recent_load="f8",
+    # Settings
+    a2_threshold_dbm="f8", a4_threshold_dbm="f8", a5_threshold1_dbm="f8", a5_threshold2_dbm="f8",
+    a3_offset_db="f8", hysteresis_db="f8", time_to_trigger_ms="i8", cell_offset_db="f8",
+    reselection_priority="i8", tx_power_dbm="f8", on="i8", iot_rate="f8", imlb_load="f8",
+    imlb_target_dbm=("f8", MOST_CARRIERS),
+)  # fmt: skip
+TRIGGER = _record(due_ms="i8", target="i4", on="?")
+CURSOR = _record(number="i8", time_ms="i8", laps="i8", step="i8", level="f8")
+UE = _record(
+    # Bits. `own` ones are those that a user's process asked for; they go first.
+    backlog_bits="i8", own_bits="i8", delivered_bits="i8", seen_bits="i8", offered_bits="i8", key="u8",
+    traffic="u1", phase="u1", listed="?", downloading="?", cell="i4", place="i4", group="i4",
+    own_mark_bits="i8", own_pending="?", queued_bits="i8", dropped_bits="i8", waited_ms="i8", last_data_ms="i8",
+    # What the counters were last told
+    booked_cell="i4", booked_presence="u1", booked_waiting="u1", booked_seen="?", booked_rrc="u1",
+    # Sessions: `arrival` is the next to be offered, `session` the one in hand
+    arrival=CURSOR, session=CURSOR, stream="i4", files_left="i4", file_bits="i8", file_since_ms="i8",
+    file_due_ms="i8",
+    # Movement, along straight legs
+    home="i4", leg="i4", x_m="f8", y_m="f8", east_per_ms="f8", north_per_ms="f8", leg_from_ms="f8",
+    leg_until_ms="f8", wall_rad="f8", move_ms="i8",
+    # Measurements. `lag_db` is what the layer-3 filter added to each heard cell at `lag_sample`.
+    lag_db=("f4", HEARD), lag_sample="i8", a2=TRIGGER, a3=TRIGGER, a5=TRIGGER, idle=TRIGGER,
+    other_carriers_ms="i8", t310_due_ms="i8",
+    # Handover and reselection
+    target="i4", previous_cell="i4", entered_ms="i8", serving_dbm="f4", target_dbm="f4", cause="u1",
+    own_carrier="i1", top_carrier="i1", top_carrier_dbm="f4", top_carrier_until_ms="i8",
+)  # fmt: skip
+LINK = _record(
+    reported=("f4", LANES),
+    # Over the wanted signal: what never changes, the full load of each heard cell, and that of the rest
+    heard_cell=("u2", HEARD), heard=("f4", HEARD), floor="f4", rest="f4",
+    next="i4", epoch="i4", in_flight_bits="i8", report_ms="i8", turn="i8", passed_ms="i8",
+    fading_phase="i8", fading_step="i8", average_bits="f4", offset_db="f4", rank="i4", cqi="i4",
+    rates="i4", sinr_step="i4", bits_per_ms="f8", carried_bits="f8", to_cache_line=("i8", 5),
+)  # fmt: skip
+BLOCK = _record(
+    ue="i4", epoch="i4", groups="u4", bits="i4", gathered="f4", mcs="u1", rank="u1", attempts="u1", prbs="u1"
+)  # fmt: skip
+GROUP = _record(
+    bands="i8", other_carriers_ms="i8", camping=("f8", MOST_CARRIERS), first_rates="i8", fading_speed_mps="f8",
+    movement="i8", speed_m_per_ms="f8", move_period_ms="i8", first_corner="i8", corners="i8",
+    files_per_session="i8", file_sizes="i8", file_spread="f8", file_bits=("f8", 24),
+    reading_times="i8", reading_ms=("f8", 24), patience_ms="i8",
+)  # fmt: skip
+HOME = _record(
+    x_m="f8", y_m="f8", radius_m="f8", corner_rad="f8", sides="i8", mast_x_m="f8", mast_y_m="f8", clear_m="f8"
+)  # fmt: skip
+POINT = _record(x_m="f8", y_m="f8")
+SPOT = _record(cell=("u2", HEARD), gain_db=("f4", HEARD), gain=("f4", HEARD), rest_mw="f4")
+FADING = _record(one_layer=("f4", LANES), two_layers=("f4", LANES))
+RATES = _record(bits_per_ms=("f4", DB_STEPS), cqi_parts=("u1", DB_STEPS))
+BACKGROUND = _record(load=("f4", LOAD_KNOTS))
+JOURNAL = _record(entries="i8", grants="i8", kinds="i8", grants_from_ms="i8", grants_until_ms="i8", stop="?")
+ENTRY = _record(
+    time_ms="i8", since_ms="i8", bits="i8", ue="i4", cell="i4", target="i4", serving_dbm="f4", target_dbm="f4",
+    kind="u1", detail="u1",
+)  # fmt: skip
+GRANT = _record(
+    time_ms="i8", cell="i4", ue="i4", groups="u4", bits="i4", sinr_db="f4",
+    prbs="u1", mcs="u1", rank="u1", attempt="u1", decoded="?",
+)  # fmt: skip
+
+FIXED_TABLES: dict[str, np.dtype[Any]] = {
+    "config": CONFIG,
+    "group": GROUP,
+    "home": HOME,
+    "corner": POINT,
+    "tile": np.dtype("i4"),
+    "spot": SPOT,  # [place, carrier]
+    "focus_distance_m": np.dtype("f4"),  # [place]
+    "fading": FADING,
+    "rates": RATES,  # [speed, carrier, sharers]
+    "sessions": np.dtype("f8"),  # [stream, step]: how many one UE is expected to have started by then
+    "demand": np.dtype("f4"),  # [curve, step]: as a share of the curve's peak
+    "background": BACKGROUND,  # [cell]
+}
+"""What a scenario fixes. Twins of one scenario share these."""
+STATE_TABLES: dict[str, np.dtype[Any]] = {
+    "run": RUN,
+    "timer": np.dtype("i8"),
+    "carrier": CARRIER,
+    "cell": CELL,  # The last is a silent stand-in for "no cell".
+    "ue": UE,
+    "link": LINK,  # [ue]
+    "block": BLOCK,  # [cell, HARQ slot, grant]
+}
+"""What a run changes. A snapshot is a copy of these."""
+WATCH_TABLES: dict[str, np.dtype[Any]] = {
+    "journal": JOURNAL,
+    "entry": ENTRY,
+    "grant": GRANT,
+    "watched": np.dtype("u1"),  # [ue]: a bit for each kind of entry that ends a stride
+}
+"""What onlookers ask for and get. Nothing in the model reads these."""
+TABLES = FIXED_TABLES | STATE_TABLES | WATCH_TABLES
+SINGLE_ROW = ("config", "run", "journal")

@@ -1,0 +1,108 @@
+"""Serving at the `tti` fidelity: every cell schedules, then every block is decoded or not."""
+
+import math
+
+import numpy as np
+
+from celltwin.twin.kernels.channel import effective_sinr_db, fading_at, impairment_at
+from celltwin.twin.kernels.compiler import inline, kernel
+from celltwin.twin.kernels.delivery import deliver
+from celltwin.twin.kernels.draws import DECODING, scramble
+from celltwin.twin.kernels.lanes import count, load
+from celltwin.twin.kernels.radio import busy_draw, is_busy, set_activity
+from celltwin.twin.kernels.scheduler import first_block, schedule
+from celltwin.twin.kernels.state import (
+    BLOCK_ERRORS,
+    DECODE_DRAWS,
+    FIRST_BLOCKS,
+    HARQ_MS,
+    HISTORY_MS,
+    USED_PARTS,
+    Net,
+    Record,
+)
+
+_OFFSET_LIMIT_DB = np.float32(12)
+_TOP_MCS = 28
+
+
+@kernel
+def _log(net: Net, c: int, block: Record, sinr_db: float, decoded: bool) -> None:
+    grant = net.grant[net.journal.grants]
+    net.journal.grants += 1
+    grant.time_ms, grant.cell, grant.ue, grant.groups = net.run.now_ms, c, block.ue, block.groups
+    grant.prbs, grant.mcs, grant.rank, grant.bits = block.prbs, block.mcs, block.rank, block.bits
+    grant.attempt, grant.sinr_db, grant.decoded = block.attempts, sinr_db, decoded
+
+
+@inline
+def _adapt(config: Record, link: Record, mcs: int, decoded: bool) -> None:
+    """The outer loop. It rests at either end of the MCS table, where it would only wind up."""
+    if decoded:
+        link.offset_db = min(
+            link.offset_db + config.step_up_db * np.float32(mcs < _TOP_MCS), _OFFSET_LIMIT_DB
+        )
+    elif mcs > 0:
+        link.offset_db = max(link.offset_db - config.step_down_db, -_OFFSET_LIMIT_DB)
+
+
+@inline
+def _transmit(net: Net, c: int, logged: bool) -> None:
+    config, cell, now_ms = net.config, net.cell[c], net.run.now_ms
+    carrier, start, slot = net.carrier[cell.carrier], first_block(net, c), now_ms & (HARQ_MS - 1)
+    failed, prbs = 0, 0
+    for index in range(start, start + cell.blocks[slot]):
+        block = net.block[index]
+        u = np.int64(block.ue)
+        link = net.link[u]
+        fading = fading_at(net, link, carrier, now_ms)
+        gain = load(fading.two_layers if block.rank == 2 else fading.one_layer)
+        sinr_db = effective_sinr_db(net, block.groups, gain / impairment_at(net, link, carrier, now_ms))
+        if block.attempts:  # Chase combining adds the attempts' SINRs.
+            sinr_db = np.float32(10) * math.log10(
+                block.gathered + np.float32(10) ** (sinr_db / np.float32(10))
+            )
+        luck_db = config.decode_luck_db[scramble(net.ue[u].key, DECODING, now_ms) % np.uint64(DECODE_DRAWS)]
+        decoded = sinr_db + luck_db > config.mcs_db[block.mcs]
+        if not block.attempts:
+            cell.total[FIRST_BLOCKS] += 1
+            cell.total[BLOCK_ERRORS] += not decoded
+            cell.turns += 1
+            link.turn = cell.turns
+            link.in_flight_bits += block.bits
+            link.average_bits += config.fairness_weight * np.float32(block.bits)
+            _adapt(config, link, block.mcs, decoded)
+        block.attempts += 1
+        prbs += block.prbs
+        if logged:
+            _log(net, c, block, sinr_db, decoded)
+        if decoded:
+            link.in_flight_bits -= block.bits
+            deliver(net, u, cell, block.bits, block.bits, now_ms + 1)
+        elif block.attempts == config.max_transmissions:
+            link.in_flight_bits -= block.bits  # RLC queues them again.
+        else:
+            block.gathered = np.float32(10) ** (sinr_db / np.float32(10))
+            net.block[start + failed] = block
+            failed += 1
+    cell.blocks[slot] = failed
+    cell.total[USED_PARTS] += prbs * carrier.parts_per_prb
+
+
+@kernel
+def serve(net: Net) -> None:
+    """Runs the TTI that starts now."""
+    now_ms, draw = net.run.now_ms, busy_draw(net)
+    slot = now_ms & (HARQ_MS - 1)
+    for c in range(net.config.cells):
+        cell = net.cell[c]
+        used = schedule(net, c) if cell.listed | cell.blocks[slot] else 0
+        if not cell.simulated:
+            used = -np.int64(is_busy(cell, draw))
+        elif used != cell.used[(now_ms - 1) & (HISTORY_MS - 1)]:
+            set_activity(net, cell, count(used) / net.carrier[cell.carrier].groups)
+        cell.used[now_ms & (HISTORY_MS - 1)] = used
+    logged = net.journal.grants_from_ms <= now_ms < net.journal.grants_until_ms
+    for c in range(net.config.cells):
+        if net.cell[c].blocks[slot]:
+            _transmit(net, c, logged and net.cell[c].simulated)
