@@ -81,7 +81,8 @@ def read_counters(
         raise InputError(f'The decimal mark is "." or ",", not {decimal!r}.')
     vocabulary = Vocabulary("counters", columns)
     layouts, notes = _layouts(read_sheets(path, vocabulary.is_known), vocabulary)
-    tables, taken, left_out = [], {}, []
+    tables, left_out = [], []
+    taken: dict[str, str] = {}
     step_ms = 0
     for layout in layouts:
         _narrow(layout, demand_only)

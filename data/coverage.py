@@ -125,7 +125,7 @@ def find_silences(
 
     hour = grid.clock_ms // HOUR_MS
     night = (hour >= _NIGHT_HOURS[0]) | (hour < _NIGHT_HOURS[1])
-    anyone = live.any(axis=0)
+    anyone = np.asarray(live.any(axis=0))
     silent = ~valued if zeros_are_meant else ~live
     # With the whole network silent it is the recording that stopped, not a carrier.
     alone = silent & (anyone if len(grid.cells) > 1 else present)

@@ -92,7 +92,7 @@ def _random_curve(key: np.uint64, first: int, minutes: int, spacing_min: int) ->
     return curve.ravel()[skipped : skipped + minutes]
 
 
-def _add_events(levels: Floats, keys: NDArray[np.uint64], first: int, noise: float) -> None:
+def _add_events(levels: Floats, keys: NDArray[np.unsignedinteger], first: int, noise: float) -> None:
     first_day, skipped = divmod(first, DAY_MIN)
     days = (skipped + levels.size) // DAY_MIN + 1
     happens, peak, length, centre = (_uniform(key, first_day, days) for key in keys)

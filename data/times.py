@@ -121,7 +121,7 @@ class TimeReader:
             return read(self.date_order)
         readings = {order: read(order) for order in ("dmy", "mdy")}
         valid = {order: int((~np.isnat(times)).sum()) for order, times in readings.items()}
-        if valid["dmy"] != valid["mdy"] or np.array_equal(*readings.values(), equal_nan=True):
+        if valid["dmy"] != valid["mdy"] or np.array_equal(readings["dmy"], readings["mdy"], equal_nan=True):
             return readings[max(valid, key=valid.__getitem__)]
         # Hourly records of the 1st to the 7th of March are not records of the 3rd of January to July.
         if clock_follows or np.nanmax(clock_ms) > 0:

@@ -1,0 +1,63 @@
+"""The `celltwin` program. Exit status: 0 done, 2 bad input, 1 anything else."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from celltwin.data.errors import InputError
+from celltwin.lab.errors import WorkError
+
+# Each command's module in lab/commands, whose `command` is a function or a Typer of subcommands.
+COMMANDS: dict[str, str] = {
+}
+
+
+def build(names: Sequence[str]) -> typer.Typer:
+    """The program with just these commands."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_about)
+    for name in names:
+        command = import_module(f"celltwin.lab.commands.{COMMANDS[name]}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _about() -> None:
+    """A digital twin of a multi-band LTE network. Start with: celltwin run macro-high --controller rule"""
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Carries out one command line, and returns its exit status."""
+    app = build(arguments[:1] if arguments and arguments[0] in COMMANDS else list(COMMANDS))
+    try:
+        app(list(arguments), prog_name="celltwin")
+    except SystemExit as stop:
+        if stop.code == 130:  # Typer's status for Ctrl-C.
+            return _fail("Interrupted.", 1)
+        return int(stop.code or 0)
+    except InputError as error:
+        return _fail(f"Error: {error}", 2)
+    except (WorkError, OSError, MemoryError) as error:
+        return _fail("\n".join([f"Error: {str(error) or 'out of memory'}", *getattr(error, "__notes__", [])]), 1)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    """The console script."""
+    # The arrays here are too small for BLAS's threads, which only spin and fight with --jobs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Batch systems stop a job with SIGTERM: leave things as tidy as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(invoke(sys.argv[1:]))

@@ -1,0 +1,35 @@
+"""The arguments and options that commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+ScenarioName = Annotated[
+    str, Argument(metavar="SCENARIO", help="A TOML file, or a name that `celltwin scenarios` lists.")
+]
+Controllers = Annotated[
+    list[str] | None,
+    Option(
+        "--controller",
+        metavar="NAME",
+        help="A shipped controller, a trained folder, file.py:Class or an actions.parquet. Repeatable.",
+    ),
+]
+Out = Annotated[
+    Path | None, Option("--out", metavar="DIR", help="Where to write. By default, a new folder in results/.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
+Seed = Annotated[int | None, Option("--seed", metavar="N", min=0, help="By default, the scenario's.")]
+Seeds = Annotated[int, Option("--seeds", metavar="N", min=1, help="How many seeds, counting up from --seed.")]
+Trace = Annotated[Path | None, Option("--trace", metavar="FILE", help="Replay this file's demand.")]
+Sets = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a scenario key, as in duration=2h. Repeatable."),
+]
+Jobs = Annotated[
+    int | None, Option("--jobs", metavar="N", min=1, help="Processes to use. By default, one for each core.")
+]
+Cluster = Annotated[
+    str | None, Option("--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
+]

@@ -1,0 +1,1 @@
+"""Reports: single pages that open offline."""

@@ -1,0 +1,63 @@
+"""Fingerprints of what a result depends on: celltwin's own code, input files and users' controllers."""
+
+import ast
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+_PACKAGES = ("data", "twin", "bridge", "controllers", "lab")
+
+
+def files_under(*paths: Path) -> list[Path]:
+    """These files, and all those in these folders."""
+    return sorted({file for path in paths for file in (path, *path.rglob("*")) if file.is_file()})
+
+
+def digest(paths: Iterable[Path]) -> str:
+    """Changes when the content of any of the files does."""
+    whole = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
+
+
+@cache
+def code_digest() -> str:
+    """Of celltwin's source, whichever line endings it was checked out with."""
+    folders = [Path(str(files(f"celltwin.{package}"))) for package in _PACKAGES]
+    texts = sorted(path.read_text("utf-8") for folder in folders for path in folder.rglob("*.py"))
+    return hashlib.sha256("".join(texts).encode()).hexdigest()
+
+
+def companions(script: Path) -> list[Path]:
+    """The files in a script's folder that it imports or names in a string, and so on for those it imports."""
+    folder = script.parent
+    found, unread = {script}, [script]
+    while unread:
+        source = unread.pop()
+        for name in _names_in(source):
+            with suppress(OSError, ValueError):  # Most strings are not names of files.
+                path = folder / name
+                if ".." in path.parts or not path.is_relative_to(folder):
+                    continue
+                new = {path} if path.is_file() else set()
+                if name.isidentifier():
+                    new |= {*path.rglob("*.py"), *folder.glob(f"{name}.py")}
+                unread += [file for file in new - found if file.suffix == ".py"]
+                found |= new
+    return sorted(found - {script})
+
+
+def _names_in(source: Path) -> set[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(source.read_bytes())))
+    except SyntaxError:
+        return set()  # Loading it will say so.
+    imported = [node.name for node in nodes if isinstance(node, ast.alias)]
+    imported += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    strings = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    return strings | {name.partition(".")[0] for name in imported}

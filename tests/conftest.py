@@ -1,0 +1,80 @@
+"""Fixtures for every area: the command line, a browser, and programs that may be missing."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Carries out a command line in this process, in the test's own folder."""
+    from celltwin.lab.cli import invoke
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        capsys.readouterr()
+        return Outcome(invoke([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def celltwin_command():
+    """The start of a command line that runs the program as a process of its own."""
+    return [sys.executable, "-m", "celltwin.lab"]
+
+
+@pytest.fixture(scope="session")
+def need_program():
+    """Finds the first of some programs. Without one the test skips, but in CI it fails."""
+
+    def find(*names):
+        path = next(filter(None, map(shutil.which, names)), None)
+        if path is None:
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{names[0]} is not installed")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real traces beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("../shared/data is absent")
+    return folder
+
+
+@pytest.fixture
+def chromium(need_program, tmp_path_factory):
+    """Opens a report, checks that every figure drew without an error, and returns the page less its scripts."""
+    browser = need_program("chromium", "chromium-browser", "google-chrome")
+
+    def open_page(path):
+        flags = "--headless --no-sandbox --disable-gpu --disable-background-networking --enable-logging=stderr"
+        command = [browser, *flags.split(), f"--user-data-dir={tmp_path_factory.mktemp('browser')}"]
+        command += ["--virtual-time-budget=20000", "--dump-dom", Path(path).resolve().as_uri()]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=180, check=True)
+        assert not re.findall(r"CONSOLE.*(?:Uncaught|Error|Content Security Policy).*", done.stderr)
+        page = re.sub(r"<script\b.*?</script>", "", done.stdout, flags=re.DOTALL)
+        assert 'class="figure"' not in page, "a figure was not drawn"
+        return page
+
+    return open_page
