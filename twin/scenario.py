@@ -1,6 +1,6 @@
 """The schema of a scenario file. Each attribute's docstring is its entry in the manual."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NaiveDatetime, model_validator
@@ -15,7 +15,8 @@ DEFAULT_START = datetime(2024, 3, 4)
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(one) if isinstance(one, date) else one for one in values]
 
 
 def _one_or_24(values: list[float]) -> list[float]:
@@ -74,8 +75,8 @@ class Network(Section):
     height_m: float = Field(32.0, ge=0, le=1000)
     terrain_seed: Seed = 1
     """Draws the shadowing. It belongs to the network, so runs with other seeds meet the same streets."""
-    map_resolution_m: float = Field(10.0, ge=1, le=1000)
-    """The side of a pixel of the radio map."""
+    map_resolution_m: float | None = Field(None, ge=1, le=1000)
+    """The side of a pixel of the radio map. By default 10 m, or more where sectors are large."""
 
 
 class Carrier(CellSettings):

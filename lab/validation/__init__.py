@@ -1,0 +1,1 @@
+"""The twin beside outside references."""

@@ -1,0 +1,180 @@
+"""A scenario with its names resolved into cells, carriers and settings. All that can be refused quickly is."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from celltwin.data.errors import InputError
+from celltwin.twin.layout import Indices, find_name, lay_out
+from celltwin.twin.scenario import MOST_UES, Role, Scenario
+from celltwin.twin.settings import PER_CARRIER, SETTINGS, CellSettings, LiveSettings, Setting
+from celltwin.twin.units import format_span
+
+_IOT_ROLE, _IOT_SETTING = "hvft", "iot_rate"
+
+
+class Blueprint:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, self.layout = scenario, lay_out(scenario)
+        layout = self.layout
+        self.settings: dict[str, Setting] = {
+            flat: setting for name, setting in SETTINGS.items() for flat in self.flat_names(name)
+        }
+        """What may change during a run. A threshold per target carrier is `imlb_target_dbm.<carrier>`."""
+        self.roles = scenario.roles or {"balancer": Role()}
+        first_sector = np.flatnonzero(layout.sector == 0)
+        self.role_cells = {
+            name: layout.select(role.cells, f"roles.{name}.cells") if role.cells else first_sector
+            for name, role in self.roles.items()
+        }
+        governed = np.unique(np.concatenate(list(self.role_cells.values())))
+        self.controlled: Indices = self.role_cells.get("balancer", governed)
+        """The cells over which T_min and T_std are taken."""
+        self.period_ms = self.roles.get("balancer", next(iter(self.roles.values()))).period_ms
+        self.simulated = self._focus(governed)
+        self.focused = not self.simulated.all()
+        self.speedup = self._speedup()
+        self.role_settings = {name: self._role_settings(name, role) for name, role in self.roles.items()}
+        self.values = self._first_values()
+        """Each setting's value in each cell, at the start."""
+        self.changes = sorted(self._changes(), key=lambda change: change[0])
+        self._check_groups()
+
+    def flat_names(self, setting: str) -> list[str]:
+        return [f"{setting}.{name}" for name in self.layout.carrier_names] if setting == PER_CARRIER else [setting]
+
+    def find_settings(self, names: Iterable[str], key: str) -> list[str]:
+        known = [*self.settings, PER_CARRIER]
+        return [flat for name in names for flat in self.flat_names(find_name(name, known, key))]
+
+    def find_carriers(self, names: Iterable[str], key: str) -> dict[str, int]:
+        """Leaves out those of the scenario's carriers on which a site table has no cell."""
+        present = self.layout.carrier_names
+        found = {name: find_name(name, [*present, *self.scenario.carriers], key) for name in names}
+        return {name: present.index(spelt) for name, spelt in found.items() if spelt in present}
+
+    def flattened(self, settings: LiveSettings, key: str, names: Iterable[str] = ()) -> dict[str, float]:
+        """The values that were given, or those of `names`."""
+        flat: dict[str, float] = {}
+        for name in names or sorted(settings.model_fields_set & set(CellSettings.model_fields)):
+            if isinstance(value := getattr(settings, name), dict):
+                for spelt, carrier in self.find_carriers(value, f"{key}.{name}").items():
+                    flat[self.flat_names(name)[carrier]] = value[spelt]
+            else:
+                flat |= dict.fromkeys(self.flat_names(name), value)
+        return flat
+
+    def check_in_focus(self, cells: Indices, settings: Iterable[str], key: str) -> None:
+        if not self.focused:
+            return
+        remedy = 'Widen focus, or set focus = "*".'
+        if (outside := cells[~self.simulated[cells]]).size:
+            raise InputError(f"{key}: {self.layout.cell_names[outside[0]]} is outside the focus. {remedy}")
+        for name in settings:
+            if self.settings[name].moves_users_across_sectors:
+                raise InputError(
+                    f"{key}: {name} would push users out of the focus, where their load is not "
+                    'simulated. Set focus = "*".'
+                )
+
+    def _focus(self, governed: Indices) -> NDArray[np.bool_]:
+        layout, focus = self.layout, self.scenario.focus
+        cells = layout.select([name for name in focus if name.casefold() != "controlled"], "focus")
+        if any(name.casefold() == "controlled" for name in focus):
+            cells = np.r_[cells, governed]
+        if not cells.size:
+            raise InputError('focus: name a sector, "controlled" or "*".')
+        return np.isin(layout.sector, layout.sector[cells])
+
+    def _speedup(self) -> float:
+        if (window_ms := self.scenario.training_window_ms) is None:
+            return 1.0
+        period_ms = min(role.period_ms for role in self.roles.values())
+        if window_ms > period_ms:
+            raise InputError(f"training_window: must not exceed the control period, {format_span(period_ms)}.")
+        return period_ms / window_ms
+
+    def _role_settings(self, name: str, role: Role) -> list[str]:
+        settings = self.find_settings(role.settings, f"roles.{name}.settings") or [
+            flat
+            for flat, setting in self.settings.items()
+            if (flat == _IOT_SETTING) == (name == _IOT_ROLE)
+            and not (self.focused and setting.moves_users_across_sectors)
+        ]
+        self.check_in_focus(self.role_cells[name], settings, f"roles.{name}")
+        return settings
+
+    def _first_values(self) -> dict[str, NDArray[np.float64]]:
+        scenario, layout = self.scenario, self.layout
+        defaults = self.flattened(CellSettings(), "", CellSettings.model_fields)
+        values = {name: np.full(len(layout.plans), value, float) for name, value in defaults.items()}
+
+        def lay(cells: Any, given: dict[str, float]) -> None:
+            for name, value in given.items():
+                values[name][cells] = value
+
+        lay(slice(None), self.flattened(scenario.settings, "settings"))
+        for name, carrier in self.find_carriers(scenario.carriers, "carriers").items():
+            lay(layout.carrier == carrier, self.flattened(scenario.carriers[name], f"carriers.{name}"))
+        for c, plan in enumerate(layout.plans):
+            lay(c, plan.settings)
+        for pattern, settings in scenario.cells.items():
+            lay(layout.select(pattern), self.flattened(settings, f"cells.{pattern}"))
+        return values
+
+    def _changes(self) -> Iterator[tuple[int, Indices, dict[str, float]]]:
+        for number, change in enumerate(self.scenario.changes):
+            key = f"changes.{number}"
+            cells, values = self.layout.select(change.cells, f"{key}.cells"), self.flattened(change, key)
+            if not values:
+                raise InputError(f"{key}: give a setting to change, such as on = false.")
+            self.check_in_focus(cells, values, key)
+            yield round(change.at_ms / self.speedup), cells, values
+
+    def _check_groups(self) -> None:
+        ues = 0
+        for name, group in self.scenario.ues.items():
+            self.find_carriers([*group.bands, *group.camping], f"ues.{name}")
+            sectors = self.layout.select_sectors(group.sectors, f"ues.{name}.sectors")
+            ues += (group.per_sector or 0) * len(sectors) + (group.count or 0) + len(group.positions_m)
+        if ues > MOST_UES:
+            raise InputError(f"ues: {ues:,} UEs are over the limit of {MOST_UES:,}.")
+        for number, area in enumerate(self.scenario.demand.areas):
+            self.layout.select(area.sectors, f"demand.areas.{number}.sectors")
+        for number, event in enumerate(self.scenario.demand.events):
+            self.layout.select(event.sectors, f"demand.events.{number}.sectors")
+
+
+def input_files(scenario: Scenario) -> list[Path]:
+    """The files that a scenario reads."""
+    return [Path(name) for name in (scenario.network.sites, scenario.demand.trace) if isinstance(name, str)]
+
+
+class _Same:
+    """Holds a scenario, and equals another whose network and users are the same."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        stamps = [(path.stat().st_mtime_ns, path.stat().st_size) for path in input_files(scenario) if path.exists()]
+        ignored = {"seed", "description", "controllers", "output", "warm_up_ms"}
+        self._key = (scenario.model_dump_json(exclude=ignored), *stamps)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self._key == other._key
+
+
+@lru_cache(8)
+def _cached(same: _Same) -> Blueprint:
+    return Blueprint(same.scenario)
+
+
+def blueprint_of(scenario: Scenario) -> Blueprint:
+    """Scenarios that differ only in seed, controllers or output share one."""
+    return _cached(_Same(scenario))

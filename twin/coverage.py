@@ -1,0 +1,76 @@
+"""The network seen from above: best servers on a grid, and which cells are neighbours."""
+
+import itertools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from celltwin.twin.blueprint import Blueprint
+from celltwin.twin.kernels.state import SILENT_DB
+from celltwin.twin.link import noise_dbm
+from celltwin.twin.propagation import Array
+from celltwin.twin.radio_map import element_dbm, hear
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_BORDER_DB = 3.0
+_BLOCK = 4
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Arrays of [..., carrier], for the strongest cell, with all others at full load."""
+
+    place_m: Array
+    cell: Array
+    gain_db: Array
+    rsrp_dbm: Array
+    sinr_db: Array
+    runner_up: Array
+    lead_db: Array
+
+
+def coverage_at(blueprint: Blueprint, place_m: Array) -> Coverage:
+    """At places [batch, place], each batch lying close together. For scattered places, pass `places[:, None]`."""
+    spots = hear(blueprint, place_m)
+    level_dbm = spots["gain_db"] + np.r_[element_dbm(blueprint), SILENT_DB][spots["cell"]]
+    others_mw = (10 ** (level_dbm[..., 1:] / 10)).sum(axis=-1) + spots["rest_mw"]
+    sinr_db = level_dbm[..., 0] - 10 * np.log10(others_mw + 10 ** (noise_dbm(blueprint.scenario.link) / 10))
+    cell, lead_db = spots["cell"].astype(int), level_dbm[..., 0] - level_dbm[..., 1]
+    return Coverage(place_m, cell[..., 0], spots["gain_db"][..., 0], level_dbm[..., 0], sinr_db, cell[..., 1], lead_db)
+
+
+def coverage_grid(blueprint: Blueprint, side_pixels: int = 160) -> Coverage:
+    """On [row, column] over the whole network."""
+    layout = blueprint.layout
+    reach_m = abs(layout.sector_reach_m)
+    west_m, east_m = (layout.sector_m.real - reach_m).min(), (layout.sector_m.real + reach_m).max()
+    south_m, north_m = (layout.sector_m.imag - reach_m).min(), (layout.sector_m.imag + reach_m).max()
+    pixel_m = max(east_m - west_m, north_m - south_m) / side_pixels
+    columns, rows = (int(np.ceil(span_m / pixel_m / _BLOCK)) * _BLOCK for span_m in (east_m - west_m, north_m - south_m))
+    place_m = complex(west_m, south_m) + pixel_m * (np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5))
+    found = coverage_at(blueprint, place_m.reshape(-1, _BLOCK))
+    return Coverage(*(values.reshape(rows, columns, *values.shape[2:]) for values in vars(found).values()))
+
+
+def neighbour_graph(blueprint: Blueprint) -> "nx.Graph":
+    """An edge's `kind` is `intra` (one carrier, a common border) or `inter` (one sector, two carriers)."""
+    import networkx as nx
+
+    layout, graph = blueprint.layout, nx.Graph()
+    for plan in layout.plans:
+        graph.add_node(plan.name, sector=plan.sector, site=plan.site, carrier=plan.band.name)
+    # A sunflower of points samples each sector evenly.
+    turn = np.arange(256)
+    disc = np.sqrt((turn + 0.5) / len(turn)) * np.exp(1j * turn * np.pi * (3 - np.sqrt(5)))
+    found = coverage_at(blueprint, layout.sector_m[:, None] + abs(layout.sector_reach_m)[:, None] * disc)
+    border = (found.lead_db < _BORDER_DB) & (found.runner_up < len(layout.plans))
+    pairs, points = np.unique(np.sort([found.cell[border], found.runner_up[border]], axis=0), axis=1, return_counts=True)
+    for (a, b), count in zip(pairs.T, points, strict=True):
+        graph.add_edge(layout.cell_names[a], layout.cell_names[b], kind="intra", weight=count / len(turn))
+    by_sector = itertools.groupby(sorted(layout.plans, key=lambda plan: plan.sector), lambda plan: plan.sector)
+    for _, plans in by_sector:
+        graph.add_edges_from(itertools.combinations([plan.name for plan in plans], 2), kind="inter", weight=1.0)
+    return graph

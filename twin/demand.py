@@ -1,0 +1,157 @@
+"""How much users want over time, from patterns or a trace: a curve of levels for each sector."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from celltwin.data.errors import InputError
+from celltwin.data.patterns import pattern_levels
+from celltwin.twin.blueprint import Blueprint
+from celltwin.twin.layout import find_name
+from celltwin.twin.propagation import Array
+from celltwin.twin.scenario import DEFAULT_START, Group
+from celltwin.twin.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+
+if TYPE_CHECKING:
+    from celltwin.data.trace import Trace
+
+MOST_LEVELS = 100_000_000
+MOST_SESSIONS_PER_S = 200
+_MS = timedelta(milliseconds=1)
+
+
+@dataclass(frozen=True)
+class Curves:
+    start: datetime
+    step_ms: int
+    levels: Array
+    """[curve, step]. They cover whole days, and then loop."""
+    of_sector: Array
+    notes: tuple[str, ...]
+
+    @property
+    def day_ms(self) -> int:
+        """The start's time of day."""
+        return (self.start - datetime.min) // _MS % DAY_MS
+
+    def sessions(self, name: str, group: Group, curve: int, speedup: float) -> Array:
+        """How many sessions one UE is expected to have started by each step's edge."""
+        hour = (self.day_ms + self.step_ms * np.arange(self.levels.shape[1])) // HOUR_MS % 24
+        session_mbit = 8 * group.files_per_session * np.resize(group.file_mb, 24)[hour]
+        per_s = group.offered_mbps * self.levels[curve] / session_mbit * (group.traffic == "ftp")
+        if per_s.max() > MOST_SESSIONS_PER_S:
+            raise InputError(
+                f"ues.{name}: a UE would start {per_s.max():,.0f} sessions a second, over the limit of "
+                f"{MOST_SESSIONS_PER_S}. Lower offered_mbps or the demand, or raise file_mb."
+            )
+        return np.r_[0, np.cumsum(per_s * self.step_ms / SECOND_MS / speedup)]
+
+
+@lru_cache(2)
+def _read(path: Path, stamp: int, column: str | None, days: tuple[str, ...], order: str | None) -> "Trace":
+    from celltwin.data.trace import read_trace
+
+    return read_trace(path, column=column, days=days, date_order=order)
+
+
+def demand_curves(blueprint: Blueprint) -> Curves:
+    scenario, layout, demand = blueprint.scenario, blueprint.layout, blueprint.scenario.demand
+    trace, start, step_ms = None, scenario.start or DEFAULT_START, MINUTE_MS
+    if demand.trace:
+        path = Path(demand.trace)
+        stamp = path.stat().st_mtime_ns if path.exists() else 0
+        trace = _read(path, stamp, demand.column, tuple(demand.days), demand.date_order)
+        start = scenario.start or trace.start
+        by_minute = demand.events or any(area.pattern for area in demand.areas)
+        step_ms = math.gcd(trace.step_ms, (start - trace.start) // _MS, MINUTE_MS if by_minute else HOUR_MS)
+    for event in demand.events:
+        step_ms = math.gcd(step_ms, max(event.duration_ms // (10 * SECOND_MS), 1) * SECOND_MS)
+    step_ms = max(step_ms, min(SECOND_MS, trace.step_ms) if trace else SECOND_MS)
+    span_ms = math.ceil(scenario.duration_ms / DAY_MS) * DAY_MS
+
+    # A sector's curve is a source (a pattern's name, or rows of the trace), a scale and some events.
+    sources: list[str | tuple[int, ...]] = [demand.pattern] * len(layout.sector_names)
+    notes: list[str] = []
+    if trace:
+        sources[:], notes = _trace_rows(blueprint, trace)
+    unit = _busiest_hour(trace, sources) if trace and demand.normalise else 1.0
+    scales, events = np.full(len(sources), demand.scale), [()] * len(sources)
+    for number, area in enumerate(demand.areas):
+        source: str | tuple[int, ...] | None = area.pattern
+        if area.trace_cell is not None:
+            key = f"demand.areas.{number}.trace_cell"
+            if trace is None:
+                raise InputError(f"{key}: there is no trace. Give demand.trace or --trace.")
+            source = (trace.cells.index(find_name(area.trace_cell, trace.cells, key)),)
+        for sector in layout.select_sectors(area.sectors, "demand.areas"):
+            sources[sector], scales[sector] = source or sources[sector], demand.scale * area.scale
+    for number, event in enumerate(demand.events):
+        for sector in layout.select_sectors(event.sectors, "demand.events"):
+            events[sector] += (number,)  # type: ignore[assignment]
+
+    recipes: dict[tuple[str | tuple[int, ...], float, tuple[int, ...]], int] = {}
+    of_sector = np.array([recipes.setdefault(r, len(recipes)) for r in zip(sources, scales, events, strict=True)])
+    if len(recipes) * span_ms / step_ms > MOST_LEVELS:
+        raise InputError(
+            f"demand: {len(recipes)} curves of {span_ms // step_ms:,} steps are over the limit of "
+            f"{MOST_LEVELS:,} values. Shorten duration, or use a coarser trace."
+        )
+    time_ms = np.arange(0, span_ms, step_ms)
+    levels = np.empty((len(recipes), len(time_ms)))
+    for (source, scale, numbers), curve in recipes.items():
+        if isinstance(source, str):
+            into_ms = time_ms + (start - start.replace(second=0, microsecond=0)) // _MS
+            minutes = pattern_levels(source, start, span_ms // MINUTE_MS + 1, noise=demand.noise, seed=demand.seed)
+            levels[curve] = scale * minutes[into_ms // MINUTE_MS]
+        elif trace:
+            levels[curve] = scale / unit * _series(trace, source)[_trace_steps(trace, start, time_ms)]
+        for event in (demand.events[number] for number in numbers):
+            # It swells over its first tenth, and ebbs over its last.
+            part = (time_ms + step_ms / 2 - event.at_ms) / event.duration_ms
+            levels[curve] *= np.interp(part, [0, 0.1, 0.9, 1], [1, event.factor, event.factor, 1])
+    return Curves(start, step_ms, levels, of_sector, tuple(notes))
+
+
+def _trace_rows(blueprint: Blueprint, trace: "Trace") -> tuple[list[tuple[int, ...]], list[str]]:
+    """For each sector, the trace's rows that bear its name or its cells'. None means their mean."""
+    layout = blueprint.layout
+    sector_of = {name.casefold(): sector for sector, name in enumerate(layout.sector_names)}
+    sector_of |= {name.casefold(): layout.sector[c] for c, name in enumerate(layout.cell_names)}
+    rows: list[tuple[int, ...]] = [()] * len(layout.sector_names)
+    for row, name in enumerate(trace.cells):
+        if name.casefold() in sector_of:
+            rows[sector_of[name.casefold()]] += (row,)
+    notes = list(trace.notes)
+    if len(trace.cells) > 1 and (unnamed := rows.count(())):
+        notes.append(f"{unnamed} of {len(rows)} sectors are not named in the trace, and follow its mean.")
+    if matched := [own for own in rows if own]:
+        # An unnamed sector wants what the average named one does, which may be several rows' worth.
+        rows = [own or (-len(matched), *(row for other in matched for row in other)) for own in rows]
+    return rows, notes
+
+
+def _series(trace: "Trace", rows: tuple[int, ...]) -> Array:
+    """The sum of these rows, over n if they begin with -n. With no rows, the mean of all."""
+    if rows and rows[0] < 0:
+        return trace.values[list(rows[1:])].sum(axis=0) / -rows[0]
+    return trace.values[list(rows)].sum(axis=0) if rows else trace.values.mean(axis=0)
+
+
+def _busiest_hour(trace: "Trace", sources: list[str | tuple[int, ...]]) -> float:
+    distinct = {rows: sources.count(rows) for rows in dict.fromkeys(sources) if isinstance(rows, tuple)}
+    mean = np.sum([count * _series(trace, rows) for rows, count in distinct.items()], axis=0) / len(sources)
+    steps = min(max(HOUR_MS // trace.step_ms, 1), len(mean))
+    total = np.r_[0, mean.cumsum()]
+    return float((total[steps:] - total[:-steps]).max() / steps) or 1.0
+
+
+def _trace_steps(trace: "Trace", start: datetime, time_ms: Array) -> Array:
+    """Outside the trace its whole days repeat, so that the time of day stays true."""
+    into_ms, length_ms = time_ms + (start - trace.start) // _MS, trace.values.shape[1] * trace.step_ms
+    loop_ms = length_ms // DAY_MS * DAY_MS or length_ms
+    return np.where((into_ms >= 0) & (into_ms < length_ms), into_ms, into_ms % loop_ms) // trace.step_ms

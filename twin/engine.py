@@ -1,0 +1,290 @@
+"""The twin: a SimPy environment whose network advances in compiled strides between its events."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import simpy
+from simpy.events import NORMAL
+
+from celltwin.data.errors import InputError
+from celltwin.twin import snapshot as stored
+from celltwin.twin.blueprint import blueprint_of
+from celltwin.twin.kernels import loop, readings, state
+from celltwin.twin.kernels.memory import Memory, new_table
+from celltwin.twin.knobs import Knobs
+from celltwin.twin.loader import Overrides, Source, load_scenario
+from celltwin.twin.propagation import Array
+from celltwin.twin.snapshot import Snapshot
+from celltwin.twin.tables import watch_tables
+from celltwin.twin.units import parse_span_ms
+from celltwin.twin.views import Cell, Directory, Enb, Happening, Ue
+from celltwin.twin.world import world_of
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+MOST_DOWNLOAD_BYTES = 10**12
+
+
+class Twin(simpy.Environment):
+    """A running network. `now` counts whole milliseconds."""
+
+    def __init__(self, scenario: Source, overrides: Overrides = None, *, seed: int | None = None) -> None:
+        super().__init__()
+        self.scenario = load_scenario(scenario, overrides)
+        self.blueprint = blueprint_of(self.scenario)
+        self.world, self.layout = world_of(self.blueprint), self.blueprint.layout
+        self.start: datetime = self.world.curves.start
+        self.duration_ms = self.simulated_ms(self.scenario.duration_ms)
+        self.notes = [*self.layout.notes, *self.world.curves.notes]
+        """What the readers of the scenario's files assumed or left out."""
+        own = {name: new_table(name, len(self.world.tables[name])) for name in state.STATE_TABLES}
+        watch = watch_tables(len(self.layout.cell_names), len(self.world.ues))
+        self.memory = Memory(self.world.tables | own | watch)
+        self._journal = memoryview(watch["journal"].view(np.int64))
+        self.listeners: list[Callable[[Array, Array], None]] = []
+        """Each is called with the journal's entries and grants."""
+        self._waiting: dict[tuple[int, int], list[simpy.Event]] = {}
+        self._downloads: dict[int, deque[tuple[simpy.Event, int, int]]] = {}
+        self.reset(self.scenario.seed if seed is None else seed)
+
+    # Time
+
+    def simulated_ms(self, clock_ms: int) -> int:
+        """The two differ only with training windows."""
+        return round(clock_ms / self.blueprint.speedup)
+
+    def time_at(self, now_ms: float) -> datetime:
+        return self.start + timedelta(milliseconds=round(now_ms * self.blueprint.speedup))
+
+    @property
+    def time(self) -> datetime:
+        return self.time_at(self.now)
+
+    def schedule(self, event: simpy.Event, priority: Any = NORMAL, delay: float = 0) -> None:
+        super().schedule(event, priority, math.ceil(delay))
+
+    def step(self) -> None:
+        """Strides to the next entry of the calendar, or to something that a process waits for."""
+        while self._now < (due_ms := self._queue[0][0] if self._queue else self.duration_ms):
+            self._order(loop.ADVANCE, int(due_ms))
+        super().step()
+
+    def run(self, until: Any = None) -> Any:
+        """Runs to a time (milliseconds, or text such as "10min"), until an event, or to the scenario's end."""
+        if isinstance(until, simpy.Event):
+            return super().run(until)
+        until = parse_span_ms(until) if isinstance(until, str) else until
+        return self.advance(self.duration_ms if until is None else math.ceil(until))
+
+    def advance(self, until_ms: int) -> None:
+        """Does all that is due up to and including that time."""
+        if until_ms < self._now:
+            raise InputError(f"The twin is at {self._now} ms, and cannot run back to {until_ms} ms.")
+        queue = self._queue
+        while True:
+            if queue and queue[0][0] <= self._now:
+                super().step()
+            elif self._now < until_ms:
+                self._order(loop.ADVANCE, int(min(until_ms, queue[0][0])) if queue else until_ms)
+            else:
+                return
+
+    def _order(self, order: int, a: int = 0, b: int = 0, c: int = 0) -> None:
+        self._now = loop.command(self.memory.address, order, a, b, c)
+        if self._journal[0] or self._journal[1]:
+            self._drain()
+        if order != loop.ADVANCE:
+            # What an order sets off happens at once, so that it cannot matter who looks next.
+            self._order(loop.ADVANCE, int(self._now))
+
+    def _drain(self) -> None:
+        entries, grants = (self.memory[name][: self._journal[n]].copy() for n, name in enumerate(("entry", "grant")))
+        self._journal[0] = self._journal[1] = 0
+        self.memory["journal"]["stop"] = False
+        for listener in self.listeners:
+            listener(entries, grants)
+        if self._waiting or self._downloads:
+            for entry in entries[self.memory["watched"][entries["ue"]] >> entries["kind"] & 1 == 1]:
+                self._wake(entry)
+
+    # What processes wait for
+
+    def wait_for(self, u: int, kind: int) -> simpy.Event:
+        self.memory["watched"][u] |= 1 << kind
+        self._waiting.setdefault((u, kind), []).append(event := self.event())
+        return event
+
+    def download(self, u: int, size_bytes: float) -> simpy.Event:
+        """A UE's own downloads are served one after another."""
+        if not 0 < size_bytes <= MOST_DOWNLOAD_BYTES:
+            raise InputError(f"A download must have 1 to {MOST_DOWNLOAD_BYTES:,} bytes, not {size_bytes}.")
+        queue, bits = self._downloads.setdefault(u, deque()), 8 * math.ceil(size_bytes)
+        queue.append((event := self.event(), bits, int(self._now)))
+        self._request(u, bits)
+        return event
+
+    def _request(self, u: int, bits: int) -> None:
+        queue = self._downloads[u]
+        self.memory["watched"][u] |= 1 << state.OWN_DOWNLOAD
+        self._order(loop.DOWNLOAD, u, bits, sum(size for _, size, _ in queue) - queue[0][1])
+
+    def _wake(self, entry: Any) -> None:
+        u, kind = int(entry["ue"]), int(entry["kind"])
+        self.memory["watched"][u] &= 255 ^ 1 << kind
+        if kind != state.OWN_DOWNLOAD:
+            for event in self._waiting.pop((u, kind), []):
+                event.succeed(Happening.of(self, entry))
+            return
+        event, bits, since_ms = self._downloads[u].popleft()
+        entry["bits"], entry["since_ms"], entry["kind"] = bits, since_ms, state.DOWNLOAD
+        for listener in self.listeners:
+            listener(np.array([entry]), self.memory["grant"][:0])
+        event.succeed(Happening.of(self, entry))
+        if self._downloads[u]:
+            self._request(u, 0)
+        else:
+            del self._downloads[u]
+
+    # Looking and steering
+
+    @cached_property
+    def ues(self) -> Directory[Ue]:
+        return Directory("UE", self.world.ue_names, lambda u: Ue(self, u))
+
+    @cached_property
+    def cells(self) -> Directory[Cell]:
+        return Directory("cell", self.layout.cell_names, lambda c: Cell(self, c))
+
+    @cached_property
+    def enbs(self) -> Directory[Enb]:
+        return Directory("eNB", self.layout.site_names, lambda site: Enb(self, site))
+
+    @cached_property
+    def neighbours(self) -> "nx.Graph":
+        """Cells that meet on the map, or share a sector."""
+        from celltwin.twin.coverage import neighbour_graph
+
+        return neighbour_graph(self.blueprint)
+
+    def knobs(self, cells: Array, settings: Iterable[str]) -> Knobs:
+        names = self.blueprint.find_settings(settings, "setting")
+        return Knobs(self.blueprint, self.memory["cell"], lambda: self._order(loop.APPLY_SETTINGS), cells, names)
+
+    def set(self, cells: str | Iterable[str], settings: Mapping[str, float] | None = None, **more: float) -> None:
+        """Changes settings now: `twin.set("S1-1-B4", on=False)`."""
+        given = {**(settings or {}), **more}
+        flat = {name: value for key, value in given.items() for name in self.blueprint.find_settings([key], "setting")}
+        chosen = self.layout.select(cells)
+        self.blueprint.check_in_focus(chosen, flat, "set")
+        self._set(chosen, flat)
+
+    def _set(self, cells: Array, settings: Mapping[str, float]) -> None:
+        knobs, values = self.knobs(cells, settings), np.repeat(np.array(list(settings.values()), float), len(cells))
+        knobs.check(values)
+        knobs.write(values)
+
+    def hand_over(self, u: int, c: int) -> bool:
+        """Orders a handover. Returns False if the UE is not connected, is there already, or cannot hear the cell."""
+        ue = self.memory["ue"][u]
+        heard = self.heard_cells(np.array([u]))["cell"]
+        if ue["phase"] != state.CONNECTED or ue["cell"] == c or c not in heard:
+            return False
+        self._order(loop.HAND_OVER, u, c)
+        return True
+
+    def connected_ues(self, cells: Array) -> Array:
+        ue = self.memory["ue"]
+        return np.flatnonzero((ue["phase"] >= state.CONNECTED) & np.isin(ue["cell"], cells))
+
+    def ue_readings(self, ues: Array | None = None) -> Array:
+        """Each UE's bits so far, its place and its signal, as a record array."""
+        ues = np.arange(len(self.world.ues)) if ues is None else ues
+        values = np.zeros(len(ues), readings.UE_READING)
+        readings.ue_readings(self.memory.address, ues, self.memory["ue"][ues], values)
+        return values
+
+    def heard_cells(self, ues: Array) -> Array:
+        """Records [ue, carrier, k] of `cell` (-1 for none), `rsrp_dbm` and `rsrq_db`."""
+        heard = np.zeros((len(ues), len(self.layout.bands), state.HEARD), readings.HEARD_CELL)
+        readings.heard_cells(self.memory.address, ues, heard)
+        return heard
+
+    # State
+
+    @property
+    def fidelity(self) -> str:
+        return "tti" if self.memory["run"]["fidelity"][0] == state.TTI else "flow"
+
+    def reset(self, seed: int | None = None) -> None:
+        """Back to time zero, with another seed if given. Users' processes end."""
+        seed = self.seed if seed is None else seed
+        if not 0 <= seed < 2**63:
+            raise InputError(f"A seed must be from 0 to 2**63 - 1, not {seed}.")
+        self._take(Snapshot(self.blueprint, seed, 0, self.world.tables))
+        self.memory["run"]["key"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> np.uint64(1)
+        self._order(loop.BEGIN)
+        self._plan_change()
+        self.advance(0)
+
+    def snapshot(self) -> Snapshot:
+        """The network's state. Users' SimPy processes are not part of it."""
+        tables = {name: self.memory[name].view(np.uint8).copy() for name in stored.live_tables(self.memory["run"])}
+        typed = {name: table.view(state.STATE_TABLES[name]) for name, table in tables.items()}
+        return Snapshot(self.blueprint, self.seed, self._changes_made, typed)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Returns to a snapshot of this scenario. Users' processes end."""
+        if snapshot.blueprint is not self.blueprint and not stored.same_world(snapshot.blueprint, self.blueprint):
+            raise InputError("That snapshot is of another scenario.")
+        self._take(snapshot)
+        self._plan_change()
+
+    def _take(self, snapshot: Snapshot) -> None:
+        for name in stored.live_tables(snapshot.tables["run"]):
+            self.memory[name].view(np.uint8)[:] = snapshot.tables[name].view(np.uint8)
+        self.seed: int = snapshot.seed
+        self._changes_made: int = snapshot.changes_made
+        self._now = snapshot.now_ms
+        self._queue.clear()
+        self._waiting.clear()
+        self._downloads.clear()
+        self.memory["watched"][:] = 0
+
+    def _plan_change(self) -> None:
+        if self._changes_made < len(self.blueprint.changes):
+            at_ms = self.blueprint.changes[self._changes_made][0]
+            self.timeout(at_ms - self._now).callbacks.append(self._make_change)
+
+    def _make_change(self, _: simpy.Event) -> None:
+        self._set(*self.blueprint.changes[self._changes_made][1:])
+        self._changes_made += 1
+        self._plan_change()
+
+    def fork(self) -> "Twin":
+        """A twin that goes on from here by itself."""
+        other = Twin(self.scenario, seed=self.seed)
+        other.restore(self.snapshot())
+        return other
+
+    def zoom(self) -> None:
+        """Goes on at the `tti` fidelity."""
+        if self.fidelity == "flow":
+            self._order(loop.ZOOM)
+
+    def save(self, path: str | Path) -> None:
+        stored.save(self.snapshot(), self.scenario, Path(path))
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Twin":
+        """Resumes what `save` wrote."""
+        scenario, snapshot = stored.load(Path(path))
+        twin = cls(scenario, seed=snapshot.seed)
+        twin.restore(snapshot)
+        return twin

@@ -1,0 +1,67 @@
+"""A fixed list of (cell, setting) pairs, read and written as one vector."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from celltwin.data.errors import InputError
+from celltwin.twin.blueprint import Blueprint
+from celltwin.twin.kernels import state
+from celltwin.twin.propagation import Array
+from celltwin.twin.settings import PER_CARRIER
+
+_WORDS = state.CELL.itemsize // 8
+_REACH = dict.fromkeys(("tx_power_dbm", "on", "cell_offset_db", "reselection_priority"), state.ALL_UES)
+_REACH["iot_rate"] = state.UNCHANGED
+
+
+class Knobs:
+    """The order is setting by setting, and within each, cell by cell."""
+
+    def __init__(
+        self, blueprint: Blueprint, table: Array, apply: Callable[[], None], cells: Array, settings: Sequence[str]
+    ) -> None:
+        self._apply, self._blueprint, self.cells, self.settings = apply, blueprint, cells, list(settings)
+        self._floats, self._integers, self._changed = table.view("f8"), table.view("i8"), table["changed"]
+        targets, fields = blueprint.flat_names(PER_CARRIER), state.CELL.fields or {}
+        words = [
+            fields[name.partition(".")[0]][1] // 8 + (targets.index(name) if name in targets else 0)
+            for name in settings
+        ]
+        self._word = (np.array(words, int)[:, None] + _WORDS * cells).ravel()
+        self._cell = np.tile(cells, len(settings))
+        self._reach = np.repeat([_REACH.get(name, state.OWN_UES) for name in settings], len(cells))
+        self.low, self.high, self.whole = (
+            np.repeat(np.array([getattr(blueprint.settings[name], trait) for name in settings], kind), len(cells))
+            for trait, kind in (("low", float), ("high", float), ("whole", bool))
+        )
+        self._any_whole = bool(self.whole.any())
+
+    def read(self) -> Array:
+        if self._any_whole:
+            return np.where(self.whole, self._integers[self._word], self._floats[self._word])
+        return self._floats[self._word]
+
+    def check(self, values: Array) -> None:
+        """Refuses, rather than clips, a value that is out of range."""
+        valid = (values >= self.low) & (values <= self.high)
+        if self._any_whole:
+            valid &= ~self.whole | (values == np.rint(values))
+        if not valid.all():
+            index = int(valid.argmin())
+            name = self.settings[index // len(self.cells)]
+            setting, cell = self._blueprint.settings[name], self._blueprint.layout.cell_names[self._cell[index]]
+            kind = "a whole number" if setting.whole else "a number"
+            raise InputError(f"{name} of {cell} must be {kind} from {setting.range_text}, not {values[index]:g}.")
+
+    def write(self, values: Array) -> None:
+        """Takes checked values. One that is already in force disturbs nothing."""
+        new = np.flatnonzero(values != self.read())
+        if not new.size:
+            return
+        self._floats[self._word[new]] = values[new]
+        if self._any_whole:
+            whole = new[self.whole[new]]
+            self._integers[self._word[whole]] = values[whole]
+        np.maximum.at(self._changed, self._cell[new], self._reach[new].astype(np.uint8))
+        self._apply()

@@ -1,0 +1,237 @@
+"""Sites, sectors and cells: their names, places and carriers."""
+
+import fnmatch
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from celltwin.data.errors import InputError, nearest_choice
+from celltwin.twin.scenario import MOST_CARRIERS, MOST_CELLS, PRBS_BY_BANDWIDTH_MHZ, Network, Scenario, Site
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Indices = NDArray[np.int64]
+_DEFAULT_BANDWIDTH_MHZ = 10.0
+_SIXTH_TURN = np.exp(1j * np.pi / 3)
+
+
+@dataclass(frozen=True)
+class Band:
+    name: str
+    frequency_mhz: float
+    bandwidth_mhz: float
+
+    @property
+    def prbs(self) -> int:
+        return PRBS_BY_BANDWIDTH_MHZ[self.bandwidth_mhz]
+
+
+@dataclass(frozen=True)
+class CellPlan:
+    name: str
+    sector: str
+    site: str
+    band: Band
+    place_m: complex
+    azimuth_deg: float
+    height_m: float
+    settings: dict[str, float] = field(default_factory=dict)
+    """What a site table says of it."""
+
+
+class Layout:
+    """The network as arrays. Places are complex numbers: east + north * 1j, in metres."""
+
+    def __init__(self, plans: Sequence[CellPlan], network: Network, notes: Sequence[str] = ()) -> None:
+        if len(plans) > MOST_CELLS:
+            raise InputError(f"network.sites: {len(plans):,} cells are over the limit of {MOST_CELLS:,}.")
+        self.plans, self.notes = plans, tuple(notes)
+        self.cell_names = [plan.name for plan in plans]
+        self.cell_index = {name: index for index, name in enumerate(self.cell_names)}
+        if len(self.cell_index) < len(plans):
+            raise InputError("network.sites: two sites or cells have the same name. Give each its own.")
+        self.sector_names, self.sector = _numbered(plan.sector for plan in plans)
+        self.site_names, self.site = _numbered(plan.site for plan in plans)
+        self.bands, self.carrier = _numbered(plan.band for plan in plans)
+        self.carrier_names = [band.name for band in self.bands]
+        if len(self.bands) > MOST_CARRIERS:
+            raise InputError(
+                f"network.sites: {len(self.bands)} carriers are over the limit of {MOST_CARRIERS}. "
+                "Keep one operator's rows."
+            )
+        self.azimuth_deg = np.array([plan.azimuth_deg for plan in plans])
+        self.height_m = np.array([plan.height_m for plan in plans])
+        self.first_cell = np.unique(self.sector, return_index=True)[1]
+        """Of each sector."""
+        self.site_m = np.array([plans[c].place_m for c in np.unique(self.site, return_index=True)[1]])
+        self.images_m = np.zeros(1, complex)
+        """Where copies of the whole network stand, for wrap-around."""
+        self.spacing_m = np.full(len(self.site_m), network.site_distance_m)
+        if not isinstance(network.sites, int):
+            self.spacing_m = _spacing_m(self.site_m, network.site_distance_m)
+        elif network.wrap_around and (rings := _rings(network.sites)):
+            shift_m = network.site_distance_m * 1j * ((rings + 1) / _SIXTH_TURN + rings)
+            self.images_m = np.r_[0, shift_m * _SIXTH_TURN ** np.arange(6)]
+
+    @cached_property
+    def sector_reach_m(self) -> NDArray[np.complex128]:
+        """From each sector's mast to the middle of its hexagon, which has a corner at the mast."""
+        boresight = 1j * np.exp(-1j * np.radians(self.azimuth_deg[self.first_cell]))
+        return boresight * self.spacing_m[self.site[self.first_cell]] / 3
+
+    @cached_property
+    def sector_m(self) -> NDArray[np.complex128]:
+        return self.site_m[self.site[self.first_cell]] + self.sector_reach_m
+
+    @cached_property
+    def _by_name(self) -> dict[str, set[int]]:
+        cells: dict[str, set[int]] = {}
+        for c, plan in enumerate(self.plans):
+            for name in (plan.name, plan.sector, plan.site, plan.band.name):
+                cells.setdefault(name.casefold(), set()).add(c)
+        return cells
+
+    def select(self, patterns: str | Iterable[str], key: str = "cells") -> Indices:
+        """The cells that names of cells, sectors, sites or carriers match, with * and ?."""
+        chosen: set[int] = set()
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            folded = pattern.casefold()
+            names = [folded] if folded in self._by_name else fnmatch.filter(self._by_name, folded)
+            if not names:
+                known = [*self.carrier_names, *self.sector_names, *self.site_names, *self.cell_names]
+                raise InputError(f"{key}: nothing is called {pattern!r}. {nearest_choice(pattern, known)}")
+            chosen.update(*(self._by_name[name] for name in names))
+        return np.array(sorted(chosen), np.int64)
+
+    def select_sectors(self, patterns: Iterable[str], key: str) -> Indices:
+        return np.unique(self.sector[self.select(patterns, key)])
+
+    @cached_property
+    def cells(self) -> "pd.DataFrame":
+        """A row for each cell."""
+        import pandas as pd
+
+        columns = "cell sector site carrier frequency_mhz bandwidth_mhz x_m y_m azimuth_deg height_m"
+        rows = [
+            (p.name, p.sector, p.site, *vars(p.band).values(), at.real, at.imag, p.azimuth_deg, p.height_m)
+            for p, at in zip(self.plans, self.site_m[self.site], strict=True)
+        ]
+        return pd.DataFrame(rows, columns=columns.split())
+
+
+def lay_out(scenario: Scenario) -> Layout:
+    network = scenario.network
+    bands = {name: Band(name, c.frequency_mhz, c.bandwidth_mhz) for name, c in scenario.carriers.items()}
+    if isinstance(network.sites, str):
+        return _from_table(Path(network.sites), network, bands)
+    if isinstance(network.sites, int) and 3 * network.sites * len(bands) > MOST_CELLS:
+        raise InputError(f"network.sites: {network.sites:,} sites are over the limit of {MOST_CELLS:,} cells.")
+    sites = _grid(network.sites, network.site_distance_m) if isinstance(network.sites, int) else network.sites
+    plans = []
+    for site in sites:
+        own = [bands[find_name(name, bands, f"network.sites: {site.name}")] for name in site.carriers]
+        place_m = complex(site.x_m, site.y_m)
+        height_m = network.height_m if site.height_m is None else site.height_m
+        for number, azimuth_deg in enumerate(site.azimuths_deg, 1):
+            sector = f"{site.name}-{number}"
+            plans += [
+                CellPlan(f"{sector}-{band.name}", sector, site.name, band, place_m, azimuth_deg, height_m)
+                for band in own or bands.values()
+            ]
+    return Layout(plans, network)
+
+
+def find_name(name: str, known: Iterable[str], key: str) -> str:
+    """The one of `known` that `name` means, whatever its letter case."""
+    known = list(known)
+    if found := [one for one in known if one.casefold() == name.casefold()]:
+        return found[0]
+    raise InputError(f"{key}: nothing is called {name!r}. {nearest_choice(name, known)}")
+
+
+def _numbered(labels: Iterable[Any]) -> tuple[list[Any], Indices]:
+    numbers: dict[Any, int] = {}
+    indices = np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.int64)
+    return list(numbers), indices
+
+
+def _rings(sites: int) -> int:
+    rings = int((math.sqrt(12 * sites - 3) - 3) / 6 + 1e-9)
+    fewer, more = (3 * r * (r + 1) + 1 for r in (rings, rings + 1))
+    if fewer != sites:
+        raise InputError(f"network.sites: no hexagonal grid has {sites} sites. Choose {fewer} or {more}.")
+    return rings
+
+
+def _grid(sites: int, distance_m: float) -> list[Site]:
+    places = [0j] + [
+        distance_m * 1j * (ring + step / _SIXTH_TURN**2) / _SIXTH_TURN**side
+        for ring in range(1, _rings(sites) + 1)
+        for side in range(6)
+        for step in range(ring)
+    ]
+    return [Site(name=f"S{n}", x_m=round(at.real, 6), y_m=round(at.imag, 6)) for n, at in enumerate(places, 1)]
+
+
+def _spacing_m(site_m: NDArray[np.complex128], alone_m: float) -> NDArray[np.float64]:
+    """The mean distance to the three nearest other masts, not counting those on the same roof."""
+    spacing_m = np.full(len(site_m), alone_m)
+    for site, place_m in enumerate(site_m):
+        distance_m = abs(site_m - place_m)
+        if (others_m := np.sort(distance_m[distance_m > 30])[:3]).size:
+            spacing_m[site] = np.clip(others_m.mean(), 60, max(5000, alone_m))
+    return spacing_m
+
+
+def _from_table(path: Path, network: Network, bands: dict[str, Band]) -> Layout:
+    """A row that names no carrier stands for a cell on each of the scenario's."""
+    from celltwin.data.sites import read_sites
+
+    table = read_sites(path, network.area)
+    cells, notes = table.cells.copy(), list(table.notes)
+    # Sectors without an azimuth share the circle evenly.
+    number = cells.groupby("site")["sector"].transform(lambda names: names.factorize()[0]).astype(float)
+    even_deg = 60 + 360 * number / cells.groupby("site")["sector"].transform("nunique")
+    cells["azimuth_deg"] = cells["azimuth_deg"].fillna(even_deg % 360)
+    cells["height_m"] = cells["height_m"].fillna(network.height_m)
+    plans = []
+    for row in cells.to_dict("records"):
+        given = {key: row[key] for key in ("tilt_deg", "tx_power_dbm") if not math.isnan(row[key])}
+        own = [_band_of(row, bands, path)] if row["carrier"] else list(bands.values())
+        for band in own:
+            name = row["cell"] if len(own) == 1 else f"{row['cell']}-{band.name}"
+            place = complex(row["x_m"], row["y_m"]), row["azimuth_deg"], row["height_m"]
+            plans.append(CellPlan(name, row["sector"], row["site"], band, *place, given))
+    # One band may have two widths in a network, and each is a carrier of its own here.
+    used = {plan.band for plan in plans}
+    shared = {a.name for a in used for b in used if a != b and a.name == b.name}
+    renamed = {
+        band: replace(band, name=f"{band.name}-{band.frequency_mhz:g}-{band.bandwidth_mhz:g}MHz")
+        for band in used
+        if band.name in shared
+    }
+    return Layout([replace(plan, band=renamed.get(plan.band, plan.band)) for plan in plans], network, notes)
+
+
+def _band_of(row: dict[Any, Any], bands: dict[str, Band], path: Path) -> Band:
+    declared = next((band for band in bands.values() if band.name.casefold() == row["carrier"].casefold()), None)
+    frequency_mhz, bandwidth_mhz = row["frequency_mhz"], row["bandwidth_mhz"]
+    if math.isnan(frequency_mhz):
+        if declared is None:
+            raise InputError(
+                f"{path}: carrier {row['carrier']!r} has no frequency. Add a band, EARFCN or frequency "
+                f"column, or a [carriers.{row['carrier']}] table to the scenario."
+            )
+        frequency_mhz = declared.frequency_mhz
+    if declared and abs(declared.frequency_mhz / frequency_mhz - 1) > 0.1:
+        declared = None  # The same name for another band.
+    if math.isnan(bandwidth_mhz):
+        bandwidth_mhz = declared.bandwidth_mhz if declared else _DEFAULT_BANDWIDTH_MHZ
+    return Band(declared.name if declared else row["carrier"], frequency_mhz, bandwidth_mhz)

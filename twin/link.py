@@ -1,0 +1,103 @@
+"""Link adaptation as look-up tables, and each carrier's resource-block groups."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from celltwin.twin.fading import ROW_RAD, fading_table
+from celltwin.twin.kernels import state
+from celltwin.twin.kernels.channel import FADING_STEP_BITS
+from celltwin.twin.kernels.memory import new_table
+from celltwin.twin.layout import Band
+from celltwin.twin.propagation import Array
+from celltwin.twin.scenario import Link
+
+# TS 36.213, table 7.2.3-1, and the SINRs at which each CQI has 10 % block errors.
+CQI_EFFICIENCY = np.array(
+    [0.1523, 0.2344, 0.377, 0.6016, 0.877, 1.1758, 1.4766, 1.9141, 2.4063, 2.7305, 3.3223, 3.9023, 4.5234, 5.1152, 5.5547]
+)  # fmt: skip
+CQI_DB = np.array([-6.7, -4.7, -2.3, 0.2, 2.4, 4.3, 5.9, 8.1, 10.3, 11.7, 14.1, 16.3, 18.7, 21.0, 22.7])
+SHANNON_GAP = -math.log(5 * 0.00005) / 1.5
+"""ns-3's, for a bit error rate of 0.00005."""
+_MCS = np.arange(29)
+_HIGHEST_EFFICIENCY = 6 * 0.93  # A UE need not decode a higher code rate (TS 36.213, 7.1.7).
+_WATERFALL_DB = 0.4
+_STEP_DOWN_DB = 0.5
+
+
+@cache
+def transport_block_bits() -> Array:
+    """[MCS, PRBs], by TS 36.213, table 7.1.7.1-1."""
+    sizes = np.loadtxt(Path(__file__).with_name("tbs.csv"), np.int32, delimiter=",")
+    return np.pad(sizes[_MCS - (_MCS >= 10) - (_MCS >= 17)], [(0, 0), (1, 0)])
+
+
+def group_prbs(prbs: int) -> int:
+    """TS 36.213, table 7.1.6.1-1."""
+    return 1 + (prbs > 10) + (prbs > 26) + (prbs > 63)
+
+
+def noise_dbm(link: Link) -> float:
+    """On one resource element."""
+    return -174 + 10 * math.log10(15_000) + link.noise_figure_db
+
+
+def configure_link(config: Any, link: Link) -> None:
+    """Fills the link's part of the `config` record."""
+    config["scheduler"] = getattr(state, link.scheduler.upper())
+    for name in ("round_robin_ues", "subband_cqi", "cqi_period_ms", "cqi_delay_ms", "max_transmissions"):
+        config[name] = getattr(link, name)
+    config["fairness_weight"] = 1 / link.fairness_window_ms
+    config["iot_leftover"], config["two_layers"] = link.iot_priority == "leftover", link.antennas == "2x2"
+    config["noise_mw"], config["idle_interference"] = 10 ** (noise_dbm(link) / 10), link.idle_interference
+    config["step_down_db"] = _STEP_DOWN_DB * (link.outer_loop and link.block_errors)
+    config["step_up_db"] = config["step_down_db"] * link.target_bler / (1 - link.target_bler)
+    config["tbs_bits"] = transport_block_bits()
+
+    usable = np.ones(len(_MCS), bool)
+    if link.cqi_model == "shannon_gap":
+        cqi_db = 10 * np.log10(SHANNON_GAP * (2**CQI_EFFICIENCY - 1))
+        mcs_db = np.interp(_MCS, 2 * np.arange(15), cqi_db)
+    else:
+        data_elements = 12 * (14 - link.control_symbols) - (12 if link.antennas == "2x2" else 6)
+        efficiency = transport_block_bits()[:, 50] / (50 * data_elements)
+        cqi_db, usable = CQI_DB, efficiency <= _HIGHEST_EFFICIENCY
+        mcs_db = np.interp(efficiency, np.r_[CQI_EFFICIENCY, 6.5], np.r_[CQI_DB, 26.4])
+    config["cqi_sinr"], config["cqi_efficiency"], config["mcs_db"] = 10 ** (cqi_db / 10), CQI_EFFICIENCY, mcs_db
+
+    # Steps are read at their upper edge, so that a value right on a threshold meets it.
+    efficiency = (1 + np.arange(len(config["db_of_efficiency"]))) / state.STEPS_PER_BIT
+    config["db_of_efficiency"] = np.interp(efficiency, CQI_EFFICIENCY, cqi_db)
+    config["cqi_of_efficiency"] = np.searchsorted(CQI_EFFICIENCY, efficiency)
+    sinr_db = state.LOWEST_DB + (1 + np.arange(state.DB_STEPS)) / state.STEPS_PER_DB
+    best = np.maximum(np.searchsorted(mcs_db[usable], sinr_db) - 1, 0)
+    config["mcs_of_db"] = best if link.fixed_mcs is None else link.fixed_mcs
+    capacity = (0.5 + np.arange(len(config["db_of_capacity"]))) / state.STEPS_PER_BIT
+    config["db_of_capacity"] = 10 * np.log10(2**capacity - 1)
+    # Block errors fall along a logistic curve that passes 10 % at the MCS's threshold.
+    chance = (0.5 + np.arange(state.DECODE_DRAWS)) / state.DECODE_DRAWS
+    config["decode_luck_db"] = _WATERFALL_DB * np.log(9 * chance / (1 - chance)) if link.block_errors else 1e3
+
+
+def carrier_tables(config: Any, link: Link, bands: Sequence[Band]) -> tuple[Array, Array]:
+    """The tables `carrier` and `fading`."""
+    carriers, widths = new_table("carrier", len(bands)), sorted({band.prbs for band in bands})
+    tables = [fading_table(link.fading, link.antennas, prbs, group_prbs(prbs)) for prbs in widths]
+    config["fading_rows"] = rows = len(tables[0])
+    fading = new_table("fading", rows * len(tables))
+    fading[:] = np.concatenate(tables)
+    for row, band in zip(carriers, bands, strict=True):
+        size = group_prbs(band.prbs)
+        groups = math.ceil(band.prbs / size)
+        row["prbs"], row["parts_per_prb"] = band.prbs, state.WHOLE_BAND // band.prbs
+        row["groups"], row["group_prbs"] = groups, size
+        row["all_groups"], row["usable_groups"] = 2**groups - 1, 2 ** min(groups, link.usable_groups) - 1
+        row["short_group"], row["short_by_prbs"] = 2 ** (groups - 1), groups * size - band.prbs
+        row["first_fading_row"] = rows * widths.index(band.prbs)
+        doppler_rad_per_ms = 2 * math.pi * band.frequency_mhz / 3e5
+        row["fading_step_per_mps"] = doppler_rad_per_ms / ROW_RAD * 2**FADING_STEP_BITS
+    return carriers, fading

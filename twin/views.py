@@ -1,0 +1,172 @@
+"""UEs, cells and eNBs by name, for users' own SimPy processes. They hold no state."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+import simpy
+
+from celltwin.twin.kernels import state
+from celltwin.twin.layout import find_name
+
+if TYPE_CHECKING:
+    from celltwin.twin.engine import Twin
+
+View = TypeVar("View")
+
+
+class Directory(Generic[View]):
+    """Views by name or by number. Iterating gives the views."""
+
+    def __init__(self, kind: str, names: Sequence[str], view: Callable[[int], View]) -> None:
+        self.names, self._kind, self._view = names, kind, view
+        self._index = {name: index for index, name in enumerate(names)}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[View]:
+        return map(self._view, range(len(self)))
+
+    def __getitem__(self, key: str | int) -> View:
+        if isinstance(key, str):
+            return self._view(self._index[key if key in self._index else find_name(key, self.names, self._kind)])
+        return self._view(range(len(self))[key])
+
+
+@dataclass(frozen=True)
+class Happening:
+    """The value of an awaited event."""
+
+    time_ms: int
+    detail: str
+    """The new RRC state, or the cause of a handover, reselection or failure."""
+    cell: str
+    target: str | None
+    duration_ms: int | None
+    """Of a download, from its request."""
+
+    @classmethod
+    def of(cls, twin: "Twin", entry: Any) -> "Happening":
+        names, time_ms = twin.layout.cell_names, int(entry["time_ms"])
+        target = names[entry["target"]] if entry["target"] >= 0 else None
+        duration_ms = time_ms - int(entry["since_ms"]) if entry["kind"] == state.DOWNLOAD else None
+        return cls(time_ms, state.DETAILS[entry["detail"]], names[entry["cell"]], target, duration_ms)
+
+
+@dataclass(frozen=True)
+class _View:
+    twin: "Twin"
+    index: int
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+
+class Ue(_View):
+    @property
+    def name(self) -> str:
+        return self.twin.world.ue_names[self.index]
+
+    @property
+    def group(self) -> str:
+        return self.twin.world.people.group_names[self.twin.memory["ue"]["group"][self.index]]
+
+    @property
+    def rrc_state(self) -> str:
+        """`no_service`, `idle`, `inactive` (connected, with nothing to fetch) or `active`."""
+        return state.DETAILS[self.twin.memory["ue"]["booked_rrc"][self.index]]
+
+    @property
+    def cell(self) -> "Cell | None":
+        """The cell that serves it, or on which it camps."""
+        served = self.rrc_state != "no_service"
+        return Cell(self.twin, int(self.twin.memory["ue"]["cell"][self.index])) if served else None
+
+    def _reading(self, name: str) -> Any:
+        return self.twin.ue_readings(np.array([self.index]))[name].item()
+
+    @property
+    def position_m(self) -> tuple[float, float]:
+        return self._reading("x_m"), self._reading("y_m")
+
+    @property
+    def rsrp_dbm(self) -> float:
+        return self._reading("rsrp_dbm")
+
+    @property
+    def sinr_db(self) -> float:
+        """With every other cell at full load, and before fading."""
+        return self._reading("sinr_db")
+
+    @property
+    def delivered_bytes(self) -> float:
+        return self._reading("delivered_bits") / 8
+
+    def download(self, size_bytes: float) -> simpy.Event:
+        """Starts a download. The event fires when its last bit arrives."""
+        return self.twin.download(self.index, size_bytes)
+
+    def rrc_change(self) -> simpy.Event:
+        return self.twin.wait_for(self.index, state.RRC)
+
+    def handover(self) -> simpy.Event:
+        """Fires when its next handover completes."""
+        return self.twin.wait_for(self.index, state.HANDOVER)
+
+    def reselection(self) -> simpy.Event:
+        return self.twin.wait_for(self.index, state.RESELECTION)
+
+    def link_failure(self) -> simpy.Event:
+        return self.twin.wait_for(self.index, state.LINK_FAILURE)
+
+    def hand_over(self, cell: "Cell | str") -> bool:
+        """Orders a handover, and returns whether it began."""
+        return self.twin.hand_over(self.index, (self.twin.cells[cell] if isinstance(cell, str) else cell).index)
+
+
+class Cell(_View):
+    @property
+    def name(self) -> str:
+        return self.twin.layout.cell_names[self.index]
+
+    @property
+    def carrier(self) -> str:
+        return self.twin.layout.plans[self.index].band.name
+
+    @property
+    def enb(self) -> "Enb":
+        return Enb(self.twin, int(self.twin.layout.site[self.index]))
+
+    @property
+    def ues(self) -> list[Ue]:
+        """Those connected to it."""
+        return [Ue(self.twin, int(u)) for u in self.twin.connected_ues(np.array([self.index]))]
+
+    @property
+    def settings(self) -> dict[str, float]:
+        knobs = self.twin.knobs(np.array([self.index]), self.twin.blueprint.settings)
+        return dict(zip(knobs.settings, knobs.read().tolist(), strict=True))
+
+    def set(self, **settings: float) -> None:
+        self.twin.set(self.name, settings)
+
+
+class Enb(_View):
+    @property
+    def name(self) -> str:
+        return self.twin.layout.site_names[self.index]
+
+    @property
+    def position_m(self) -> tuple[float, float]:
+        place_m = complex(self.twin.layout.site_m[self.index])
+        return place_m.real, place_m.imag
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [Cell(self.twin, int(c)) for c in np.flatnonzero(self.twin.layout.site == self.index)]
