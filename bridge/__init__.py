@@ -1,1 +1,41 @@
-"""The protocol between a twin and its controllers."""
+"""How controllers meet the twin: the protocol, both of its ends, and Gymnasium's interfaces."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that a controller's process never imports the twin.
+_MODULES = {
+    "Controller": "controller",
+    "Observation": "link",
+    "BridgeError": "link",
+    "connect": "client",
+    "open_local": "local",
+    "Task": "task",
+    "PolicyController": "task",
+    "LOAD_BALANCING": "task",
+    "NetworkEnv": "env",
+    "VectorNetworkEnv": "vector",
+    "SectorsEnv": "sectors",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def _register() -> None:
+    from gymnasium import register
+
+    for name, maker in {"LoadBalancing": "scalar", "MOLoadBalancing": "vector", "Steering": "steering"}.items():
+        register(
+            f"{name}-v0",
+            entry_point=f"{__name__}.presets:{maker}_env",
+            vector_entry_point=f"{__name__}.presets:{maker}_envs",
+            disable_env_checker=maker == "vector",
+        )
+
+
+_register()

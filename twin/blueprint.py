@@ -42,6 +42,7 @@ class Blueprint:
         self.values = self._first_values()
         """Each setting's value in each cell, at the start."""
         self.changes = sorted(self._changes(), key=lambda change: change[0])
+        """When, in which cells and what. One with no settings is the zoom."""
         self._check_groups()
 
     def flat_names(self, setting: str) -> list[str]:
@@ -134,6 +135,8 @@ class Blueprint:
                 raise InputError(f"{key}: give a setting to change, such as on = false.")
             self.check_in_focus(cells, values, key)
             yield round(change.at_ms / self.speedup), cells, values
+        if self.scenario.zoom_at_ms is not None:
+            yield round(self.scenario.zoom_at_ms / self.speedup), self.controlled, {}
 
     def _check_groups(self) -> None:
         ues = 0

@@ -86,13 +86,14 @@ class Meter:
         cell_totals(self._twin.memory.address, self.cells, totals)
         return totals
 
-    def values(self, change: Array) -> Array:
+    def values(self, change: Array, missing: float = np.nan) -> Array:
         """The counters for a change of the totals."""
-        above, below = self._weights @ change.T
-        below += self._is_sum
-        below[below <= 0] = np.nan
-        return self._scale * above / below
+        sums = self._weights @ change.T.astype(float)
+        below = sums[1] + self._is_sum
+        below[below <= 0] = missing or np.inf
+        return self._scale * sums[0] / below
 
-    def read(self) -> Array:
+    def read(self, missing: float = np.nan) -> Array:
+        """`missing` may be 0, for ratios that have nothing below them."""
         before, self.mark = self.mark, self.totals()
-        return self.values(self.mark - before)
+        return self.values(self.mark - before, missing)

@@ -262,8 +262,12 @@ class Twin(simpy.Environment):
             at_ms = self.blueprint.changes[self._changes_made][0]
             self.timeout(at_ms - self._now).callbacks.append(self._make_change)
 
-    def _make_change(self, _: simpy.Event) -> None:
-        self._set(*self.blueprint.changes[self._changes_made][1:])
+    def _make_change(self, event: simpy.Event) -> None:
+        _, cells, settings = self.blueprint.changes[self._changes_made]
+        if settings:
+            self._set(cells, settings)
+        else:
+            self.zoom()
         self._changes_made += 1
         self._plan_change()
 

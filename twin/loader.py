@@ -139,6 +139,12 @@ def _anchored(raw: Raw, folder: Path) -> Raw:
     for section, key in _PATH_KEYS:
         if isinstance(raw.get(section), dict) and isinstance(value := raw[section].get(key), str | Path):
             raw[section][key] = int(value) if str(value).isdecimal() else str((folder / value).resolve())
+    if isinstance(names := raw.get("controllers"), list | str):
+        names = [names] if isinstance(names, str) else names
+        raw["controllers"] = [
+            str((folder / name).resolve()) if "." in str(name) and (folder / str(name)).exists() else name
+            for name in names
+        ]
     return raw
 
 

@@ -24,7 +24,7 @@ _SETTLE_MS, _MEASURE_MS = 250, 600
 def _measured(link_json: str, frequency_mhz: float, bandwidth_mhz: float, speed_mps: float) -> Array:
     link, band = Link.model_validate_json(link_json), Band("", frequency_mhz, bandwidth_mhz)
     sharers = np.tile(_SHARERS, len(_SINR_DB))
-    cells, ues = len(sharers), sharers.sum()
+    cells, ues = len(sharers), int(sharers.sum())
     never_fail = Rrc(q_out_db=-100, q_in_db=-100, min_rsrp_dbm=-200)
     tables = blank_tables(link, never_fail, [band], np.zeros(cells, int), ues) | watch_tables(cells, ues)
     tables["run"]["fidelity"] = state.TTI

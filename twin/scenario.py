@@ -314,6 +314,8 @@ class Role(Section):
     """From an observation until the action that answers it takes effect."""
     on_loss: Literal["stop", "hold", "fallback"] = "stop"
     """If the controller dies: end the run, keep its last action, or return to the scenario's settings."""
+    required: bool = True
+    """`celltwin serve` waits until this role has a controller."""
 
 
 class Change(LiveSettings):
@@ -329,6 +331,8 @@ class Output(Section):
 
     interval_ms: PositiveSpan | None = Field(None, alias="interval")
     """The period of `cells.parquet`. By default 15 minutes, or less for a run shorter than six hours."""
+    skip_ms: Span = Field("0s", alias="skip")
+    """Write no rows for this much at the start."""
     throughput: Literal["whole", "without_last_tti"] = "whole"
     """Vendors' counters leave out the TTI that empties a UE's buffer."""
     downloads: bool = False
@@ -351,6 +355,8 @@ class Scenario(Section):
     warm_up_ms: Span = Field("0s", alias="warm_up")
     """The summary's KPIs leave out this much at the start."""
     fidelity: Literal["tti", "flow"] = "tti"
+    zoom_at_ms: Span | None = Field(None, alias="zoom_at")
+    """Go on at `tti` from this time in a `flow` run."""
     focus: Names = ["*"]
     """Simulate only these sectors, or `controlled` for those of the roles. The rest is background load."""
     training_window_ms: PositiveSpan | None = Field(None, alias="training_window")
@@ -384,6 +390,10 @@ class Scenario(Section):
             raise ValueError(
                 'link.scheduler = "best_cqi" shares a cell unequally, so it needs fidelity = "tti"'
             )
-        if self.fidelity == "flow" and self.output.ttis:
+        if self.output.skip_ms >= self.duration_ms:
+            raise ValueError("output.skip must be shorter than duration")
+        if self.fidelity == "flow" and self.output.ttis and self.zoom_at_ms is None:
             raise ValueError('output.ttis needs fidelity = "tti"')
+        if self.output.ttis and self.output.ttis[0] >= min(self.output.ttis[1], self.duration_ms):
+            raise ValueError("output.ttis must begin before it ends, and before the run does")
         return self

@@ -1,0 +1,81 @@
+"""Any task as a Gymnasium environment, on a twin of its own or a served one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+
+from celltwin.bridge.link import Array, Link, Observation
+from celltwin.bridge.task import LOAD_BALANCING, Codec, Task
+from celltwin.data.errors import InputError
+
+if TYPE_CHECKING:
+    from celltwin.twin.loader import Overrides, Source
+
+FIRST_TRAINING_SEED = 1_000_000
+"""An episode that is given no seed draws one from here up, which leaves the small ones for testing."""
+
+
+def open_link(
+    task: Task,
+    scenario: "Source",
+    *,
+    overrides: "Overrides" = None,
+    cells: str | Sequence[str] | None = None,
+    period: str | None = None,
+    role: str = "balancer",
+    address: str | None = None,
+    key: str | Path | None = None,
+) -> Link:
+    """In this process, `cells` and `period` redefine the role. At an `address`, they choose within it."""
+    from celltwin.twin.units import parse_span_ms
+
+    names = [cells] if isinstance(cells, str) else cells and list(cells)
+    hello = task.hello() | {"role": role, "name": "environment"}
+    if address:
+        from celltwin.bridge.client import connect
+
+        return connect(address, key=key, cells=names, period_ms=period and parse_span_ms(period), **hello)
+    from celltwin.bridge.local import open_local
+    from celltwin.twin.loader import parse_overrides
+
+    changes = {f"roles.{role}.{name}": value for name, value in (("cells", names), ("period", period)) if value}
+    return open_local(scenario, parse_overrides(overrides) | changes, **hello)
+
+
+def next_seed(generator: np.random.Generator, seed: int | None) -> int:
+    return int(generator.integers(FIRST_TRAINING_SEED, 2**62)) if seed is None else int(seed)
+
+
+class NetworkEnv(gymnasium.Env[Array, Any]):
+    """An episode is the scenario's duration. It ends by `truncated`, since the network would go on."""
+
+    def __init__(
+        self, scenario: "Source" = "macro-high", task: Task = LOAD_BALANCING, *, render_mode: None = None, **where: Any
+    ) -> None:
+        """`where` takes the options of `open_link`."""
+        self.task, self.link = task, open_link(task, scenario, **where)
+        self.codec = Codec(task, self.link.network)
+        self.observation_space, self.action_space = self.codec.observation_space, self.codec.action_space
+        if task.vector_reward:
+            self.reward_dim = len(task.objectives)
+            self.reward_space = gymnasium.spaces.Box(-np.inf, np.inf, (self.reward_dim,), np.float32)
+        self.latest: Observation | None = None
+        """The last observation in full."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=None if seed is None else int(seed))
+        self.latest = self.link.reset(next_seed(self.np_random, seed))
+        return self.codec.vector(self.latest), {}
+
+    def step(self, action: Any) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
+        if self.latest is None:
+            raise InputError("Call reset before step.")
+        settings = self.latest.settings.array.copy()
+        self.latest = seen = self.link.step(settings, self.codec.apply(action, settings))
+        return self.codec.vector(seen), self.codec.reward(seen), False, seen.last, {}
+
+    def close(self) -> None:
+        self.link.close()

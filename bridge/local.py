@@ -1,0 +1,103 @@
+"""The bridge without its socket: controllers in the twin's own process, with the same results."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from celltwin.bridge.controller import Controller, decide, hello_of
+from celltwin.bridge.link import Link, Observation, Settings, plain_settings
+from celltwin.bridge.protocol import VERSION, Hello
+from celltwin.bridge.seat import Seat
+from celltwin.bridge.session import Session
+from celltwin.data.errors import InputError
+from celltwin.twin.engine import Twin
+from celltwin.twin.loader import Overrides, Source
+
+_STRIDE_S = 0.1
+
+
+class LocalLink(Link):
+    def __init__(self, session: Session, hello: Hello) -> None:
+        self.session, self.seat = session, session.claim(hello)
+        self.network = self.seat.network
+
+    def observe(self) -> Observation:
+        return self.seat.latest if self.seat.step else self.session.advance()[0][1]
+
+    def place(self, settings: Settings, handovers: Mapping[str, str] | None) -> None:
+        if self.session.over:
+            raise InputError("The episode is over. Reset to start another.")
+        given = settings if settings is None or isinstance(settings, np.ndarray) else plain_settings(settings)
+        self.session.place(self.seat.order(given, handovers))
+
+    def step(self, settings: Settings = None, handovers: Mapping[str, str] | None = None) -> Observation:
+        if len(self.session.seats) > 1:
+            self.session.require_alone(self.seat, "step")
+        if not self.seat.step:
+            self.observe()
+        self.place(settings, handovers)
+        return self.session.advance()[0][1]
+
+    def reset(self, seed: int | None = None) -> Observation:
+        self.session.require_alone(self.seat, "reset")
+        self.session.reset(seed)
+        return self.observe()
+
+    def snapshot(self) -> int:
+        self.observe()
+        return self.session.snapshot(self.seat)
+
+    def restore(self, snapshot: int) -> Observation:
+        return self.session.restore(self.seat, snapshot)
+
+    def forget(self, snapshot: int) -> None:
+        self.session.forget(snapshot)
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+
+def open_local(scenario: Source, overrides: Overrides = None, **hello: Any) -> LocalLink:
+    """A twin of its own, with one controller's link to it. `hello` takes the fields of that message."""
+    return LocalLink(Session(Twin(scenario, overrides)), Hello(VERSION, **hello))
+
+
+class Pacer:
+    """Cuts a long wait into strides of about a tenth of a second, for progress, Ctrl-C and other messages."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._stride_ms = session, 64
+
+    def advance(self) -> list[tuple[Seat, Observation]]:
+        began_s, until_ms = time.monotonic(), self._session.twin.now + self._stride_ms
+        due = self._session.advance(until_ms)
+        if (taken_s := time.monotonic() - began_s) > 2 * _STRIDE_S:
+            self._stride_ms = max(self._stride_ms // 2, 1)
+        elif taken_s < _STRIDE_S / 2 and self._session.twin.now == until_ms:
+            self._stride_ms *= 2
+        return due
+
+    def __iter__(self) -> Iterator[list[tuple[Seat, Observation]]]:
+        while not self._session.over:
+            yield self.advance()
+
+
+def seat_locally(session: Session, controllers: Sequence[Controller]) -> Callable[[Callable[[], None]], None]:
+    """Claims the controllers' roles. What it returns plays the episode, calling its argument now and then."""
+    links = [LocalLink(session, hello_of(controller)) for controller in controllers]
+    by_seat = {link.seat: (controller, link) for controller, link in zip(controllers, links, strict=True)}
+
+    def play(tick: Callable[[], None]) -> None:
+        for due in Pacer(session):
+            for seat, observation in due:
+                controller, link = by_seat[seat]
+                controller.link = link
+                if not observation.last:
+                    answer = decide(controller, observation)
+                    if not seat.observer:
+                        link.place(*answer)
+            tick()
+
+    return play

@@ -1,0 +1,174 @@
+"""One controller's place at a twin: what it sees, and its actions once checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from celltwin.bridge import protocol
+from celltwin.bridge.link import Array, Network, Observation, Rows
+from celltwin.bridge.protocol import OBSERVER, Hello
+from celltwin.data.errors import InputError, nearest_choice
+from celltwin.twin.counters import COUNTERS, Meter
+from celltwin.twin.engine import Twin
+from celltwin.twin.scenario import Role
+from celltwin.twin.settings import PER_CARRIER
+
+
+@dataclass(slots=True)
+class Order:
+    """A checked action. `asked` marks the values [setting * cell] that it names; None means all."""
+
+    seat: "Seat"
+    step: int
+    asked_ms: int
+    values: Array
+    asked: Array | None
+    handovers: list[tuple[int, int]]
+
+
+class Seat:
+    def __init__(self, twin: Twin, role: str, hello: Hello) -> None:
+        blueprint, self._twin = twin.blueprint, twin
+        self.name, self.role, self.observer = hello.name, role, role == OBSERVER
+        self.rules = Role() if self.observer else blueprint.roles[role]
+        self.period_ms = hello.period_ms or (blueprint.period_ms if self.observer else self.rules.period_ms)
+        if self.observer and self.period_ms < blueprint.period_ms:
+            raise InputError(f"An observer's period_ms must be {blueprint.period_ms} or more, or it would slow the run.")
+        if twin.simulated_ms(self.period_ms) < 1:
+            raise InputError("period_ms is under one TTI of the training window.")
+        self.cells = np.flatnonzero(blueprint.simulated) if self.observer else blueprint.role_cells[role]
+        if hello.cells is not None:
+            self.cells = np.intersect1d(self.cells, twin.layout.select(hello.cells))
+            if not self.cells.size:
+                raise InputError(f"The role {role} has none of the cells {', '.join(hello.cells)}.")
+        allowed = list(blueprint.settings) if self.observer else blueprint.role_settings[role]
+        settings = allowed
+        if hello.settings is not None:
+            settings = list(dict.fromkeys(blueprint.find_settings(hello.settings, "settings")))
+            blueprint.check_in_focus(self.cells, [] if self.observer else settings, self.name)
+        if barred := [name for name in settings if name not in allowed]:
+            raise InputError(f"The role {role} may not set {barred[0]}. Add it to roles.{role}.settings.")
+        self.knobs = twin.knobs(self.cells, settings)
+        self.meter = Meter(twin, self.cells, list(dict.fromkeys(COUNTERS if hello.counters is None else hello.counters)))
+        self.network = Network(self._welcome(hello))
+        self._ue_reports, self._shape = hello.ue_reports, (len(settings), len(self.cells))
+        self._column = {name: column for column, name in enumerate(self.network.cell_names)}
+        self.rank = (role, int(self.cells[0]), settings)
+        """Simultaneous actions take effect in this order, whichever arrives first."""
+        self.lost = False
+        self.restart()
+
+    def _welcome(self, hello: Hello) -> protocol.Welcome:
+        twin, cells = self._twin, []
+        for plan in (twin.layout.plans[c] for c in self.cells):
+            neighbours = sorted(twin.neighbours[plan.name]) if hello.neighbours else None
+            cells.append(protocol.CellInfo(plan.name, plan.sector, plan.site, *vars(plan.band).values(), neighbours))  # type: ignore[call-arg]
+        settings = ((name, twin.blueprint.settings[name]) for name in self.knobs.settings)
+        return protocol.Welcome(
+            protocol.VERSION,
+            self.role,
+            twin.start.isoformat(),
+            twin.scenario.duration_ms,
+            self.period_ms,
+            self.rules.delay_ms,
+            cells,
+            [protocol.CounterInfo(name, COUNTERS[name].unit, COUNTERS[name].meaning) for name in self.meter.counters],
+            [protocol.SettingInfo(name, s.unit, s.low, s.high, s.step, s.whole) for name, s in settings],
+            twin.world.ue_names if hello.ue_reports else [],
+        )
+
+    def restart(self) -> None:
+        """Counts from now, and is next due at the start of a period."""
+        twin = self._twin
+        self.step = -(-round(twin.now * twin.blueprint.speedup) // self.period_ms)
+        self.meter.mark, self.begun = self.meter.totals(), dict[str, str]()
+        self._plan()
+
+    def _plan(self) -> None:
+        self.due_ms = min(self._twin.simulated_ms(self.step * self.period_ms), self._twin.duration_ms)
+
+    def observe(self) -> Observation:
+        """Reads the period that has ended, and moves on to the next."""
+        twin, network = self._twin, self.network
+        self.latest = Observation(
+            network,
+            twin.seed,
+            self.step,
+            min(self.step * self.period_ms, twin.scenario.duration_ms),
+            self.due_ms == twin.duration_ms,
+            Rows(network.counters, self.meter.read(0.0)),
+            Rows(network.settings, self.knobs.read().reshape(self._shape)),
+            self._reports() if self._ue_reports else [],
+            self.begun,
+        )
+        self.step, self.begun = self.step + 1, {}
+        self._plan()
+        return self.latest
+
+    def _reports(self) -> list[protocol.UeReport]:
+        twin, names = self._twin, self._twin.layout.cell_names
+        ues = twin.connected_ues(self.cells)
+        heard, state = twin.heard_cells(ues).reshape(len(ues), twin.layout.carrier.max() * 8 + 8), twin.memory["ue"]
+        columns = [ues, state["cell"][ues], state["backlog_bits"][ues] > 0, twin.ue_readings(ues)["delivered_bits"]]
+        columns += [heard["cell"], heard["rsrp_dbm"].round(2), heard["rsrq_db"].round(2)]
+        reports = []
+        for u, serving, waiting, bits, cells, *levels in zip(*(column.tolist() for column in columns), strict=True):
+            rsrp, rsrq = ({names[c]: value for c, value in zip(cells, level, strict=True) if c >= 0} for level in levels)
+            reports.append(protocol.UeReport(twin.world.ue_names[u], names[serving], waiting, bits / 8e6, rsrp, rsrq))
+        return reports
+
+    def order(self, settings: Mapping[str, Any] | Array | None, handovers: Mapping[str, str] | None) -> Order:
+        """Checks an action whose values are an array, or in JSON's types."""
+        asked: Array | None = None
+        if isinstance(settings, np.ndarray):
+            if settings.shape != self._shape:
+                raise InputError(f"An array of settings must have the shape {self._shape}, not {settings.shape}.")
+            values = settings.astype(float).ravel()
+        else:
+            values = self._filled(settings or {}).ravel()
+            asked = values == values
+        self.knobs.check(values if asked is None else np.where(asked, values, self.knobs.low))
+        moves = [self._handover(ue, cell) for ue, cell in handovers.items()] if handovers else []
+        return Order(self, self.step - 1, int(self._twin.now), values, asked, moves)
+
+    def _filled(self, settings: Mapping[str, Any]) -> Array:
+        values = np.empty(self._shape)
+        values.fill(np.nan)
+        for name, given in settings.items():
+            if isinstance(given, list) and len(given) != len(self.cells):
+                raise InputError(f"{name} needs a value for each of {len(self.cells)} cells, not {len(given)}.")
+            for flat in self._twin.blueprint.flat_names(name) if name == PER_CARRIER else (name,):
+                row = self.network.setting_row(flat)
+                if not isinstance(given, dict):
+                    values[row] = given
+                    continue
+                for cell, value in given.items():
+                    if cell not in self._column:
+                        raise InputError(f"{name}: {cell!r} is not yours to set. {nearest_choice(cell, self._column)}")
+                    values[row, self._column[cell]] = value
+        return values
+
+    def _handover(self, ue: str, cell: str) -> tuple[int, int]:
+        twin = self._twin
+        u, c = twin.ues[str(ue)].index, twin.cells[str(cell)].index
+        twin.blueprint.check_in_focus(np.array([c]), [], "handovers")
+        return u, c
+
+    def carry_out(self, order: Order) -> None:
+        values = order.values if order.asked is None else np.where(order.asked, order.values, self.knobs.read())
+        self.knobs.write(values)
+        twin = self._twin
+        for u, c in order.handovers:
+            if twin.memory["ue"]["cell"][u] in self.cells and twin.hand_over(u, c):
+                self.begun[twin.world.ue_names[u]] = twin.layout.cell_names[c]
+
+    def own_settings(self) -> Array:
+        """What the scenario would have set by now, as [setting, cell]."""
+        blueprint, names = self._twin.blueprint, self.knobs.settings
+        values = np.array([blueprint.values[name][self.cells] for name in names]).reshape(self._shape)
+        for at_ms, cells, settings in blueprint.changes:
+            for name in settings.keys() & names if at_ms <= self._twin.now else ():
+                values[names.index(name), np.isin(self.cells, cells)] = settings[name]
+        return values
