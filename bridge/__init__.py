@@ -7,7 +7,7 @@ from typing import Any
 _MODULES = {
     "Controller": "controller",
     "Observation": "link",
-    "BridgeError": "link",
+    "BridgeError": "client",
     "connect": "client",
     "open_local": "local",
     "Task": "task",

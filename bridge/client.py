@@ -11,9 +11,9 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from celltwin.bridge import protocol as p
-from celltwin.bridge.link import BridgeError, Link, Network, Observation, Rows, Settings, plain_settings
+from celltwin.bridge.link import Link, Network, Observation, Rows, Settings, plain_settings
 from celltwin.bridge.sockets import endpoint, new_socket, use_key
-from celltwin.data.errors import InputError
+from celltwin.data.errors import BridgeError, InputError
 
 CONNECT_TIMEOUT_S = 15.0
 

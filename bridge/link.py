@@ -18,10 +18,6 @@ Settings = Mapping[str, Any] | Array | None
 HANDOVERS = "handovers"
 
 
-class BridgeError(RuntimeError):
-    """The other end has gone, or never came."""
-
-
 class Rows(Mapping[str, Array]):
     """The rows of `array`[name, cell], by name."""
 

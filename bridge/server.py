@@ -12,9 +12,9 @@ import msgspec
 import zmq
 
 from celltwin.bridge import protocol as p
-from celltwin.bridge.link import BridgeError, Observation
+from celltwin.bridge.link import Observation
 from celltwin.bridge.sockets import endpoint, new_socket, use_key
-from celltwin.data.errors import InputError
+from celltwin.data.errors import BridgeError, InputError
 
 if TYPE_CHECKING:
     from celltwin.bridge.seat import Seat

@@ -1,4 +1,4 @@
-"""The error that bad input raises, in every layer."""
+"""The errors that every layer shares."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Something that the user supplied is wrong. The message names the place and the remedy."""
+
+
+class BridgeError(RuntimeError):
+    """The other end of the bridge has gone, or never came."""
 
 
 def nearest_choice(wrong: str, choices: Iterable[str]) -> str:

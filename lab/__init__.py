@@ -7,6 +7,13 @@ from typing import Any
 _MODULES = {
     "Workers": "workers",
     "import_table": "importing",
+    "run": "running",
+    "zoom": "running",
+    "serve": "serving",
+    "attach": "serving",
+    "scenarios": "serving",
+    "keys": "serving",
+    "load_run": "results",
 }
 __all__ = list(_MODULES)
 

@@ -8,11 +8,18 @@ from importlib import import_module
 
 import typer
 
-from celltwin.data.errors import InputError
+from celltwin.data.errors import BridgeError, InputError
 from celltwin.lab.errors import WorkError
 
 # Each command's module in lab/commands, whose `command` is a function or a Typer of subcommands.
-COMMANDS: dict[str, str] = {
+COMMANDS = {
+    "run": "run",
+    "serve": "serve",
+    "attach": "attach",
+    "scenarios": "scenarios",
+    "zoom": "zoom",
+    "import": "importing",
+    "keys": "keys",
 }
 
 
@@ -44,7 +51,7 @@ def invoke(arguments: Sequence[str]) -> int:
         return int(stop.code or 0)
     except InputError as error:
         return _fail(f"Error: {error}", 2)
-    except (WorkError, OSError, MemoryError) as error:
+    except (WorkError, BridgeError, OSError, MemoryError) as error:
         return _fail("\n".join([f"Error: {str(error) or 'out of memory'}", *getattr(error, "__notes__", [])]), 1)
     return 0
 

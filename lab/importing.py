@@ -17,6 +17,7 @@ def import_table(
     columns: Mapping[str, str] | None = None,
     date_order: str | None = None,
     decimal: str | None = None,
+    overwrite: bool = False,
 ) -> Counters:
     """Reads a trace or a counter export, and writes its tidy table to `out` if that is given.
 
@@ -30,6 +31,8 @@ def import_table(
             raise InputError(f"{out}: the output's name must end in {' or '.join(SUFFIXES)}.")
         if out.exists() and path.exists() and out.samefile(path):
             raise InputError(f"{out}: that would overwrite the file being read. Give another --out.")
+        if out.exists() and not overwrite:
+            raise InputError(f"{out} exists. Give another --out, or --overwrite to replace it.")
     counters = read_counters(path, columns=columns, date_order=date_order, decimal=decimal)
     if out is not None:
         write_table(counters.table, out)

@@ -107,7 +107,7 @@ def demand_curves(blueprint: Blueprint) -> Curves:
         if isinstance(source, str):
             into_ms = time_ms + (start - start.replace(second=0, microsecond=0)) // _MS
             minutes = pattern_levels(source, start, span_ms // MINUTE_MS + 1, noise=demand.noise, seed=demand.seed)
-            levels[curve] = scale * minutes[into_ms // MINUTE_MS]
+            levels[curve] = scale * (demand.steady_share + (1 - demand.steady_share) * minutes[into_ms // MINUTE_MS])
         elif trace:
             levels[curve] = scale / unit * _series(trace, source)[_trace_steps(trace, start, time_ms)]
         for event in (demand.events[number] for number in numbers):

@@ -60,8 +60,16 @@ class Twin(simpy.Environment):
         """The two differ only with training windows."""
         return round(clock_ms / self.blueprint.speedup)
 
+    def next_multiple_ms(self, period_ms: int) -> int:
+        """The next time at which a period of the clock ends, or else the run does."""
+        periods = int((self.now + 0.5) * self.blueprint.speedup // period_ms) + 1
+        return min(max(self.simulated_ms(periods * period_ms), int(self.now) + 1), self.duration_ms)
+
     def time_at(self, now_ms: float) -> datetime:
         return self.start + timedelta(milliseconds=round(now_ms * self.blueprint.speedup))
+
+    def times_at(self, now_ms: Array) -> Array:
+        return np.datetime64(self.start, "ms") + np.rint(now_ms * self.blueprint.speedup).astype("timedelta64[ms]")
 
     @property
     def time(self) -> datetime:

@@ -34,9 +34,10 @@ class Log:
         self._entries.append(entries[self._twin.blueprint.simulated[entries["cell"]]])
         self._grants.append(grants)
 
-    def take(self) -> dict[str, pa.Table]:
+    def take(self, from_ms: int = 0) -> dict[str, pa.Table]:
         """What has happened since the last call, by the table's name. `.to_pandas()` makes a DataFrame."""
         entries, grants = np.concatenate(self._entries), np.concatenate(self._grants)
+        entries = entries[entries["time_ms"] >= from_ms]
         del self._entries[1:], self._grants[1:]
         makers = {
             "events": lambda: self._events(entries[np.isin(entries["kind"], _EVENTS)]),
@@ -47,9 +48,8 @@ class Log:
 
     def _common(self, rows: Array) -> dict[str, Any]:
         twin = self._twin
-        clock_ms = np.rint(rows["time_ms"] * twin.blueprint.speedup).astype("timedelta64[ms]")
         return {
-            "time": np.datetime64(twin.start, "ms") + clock_ms,
+            "time": twin.times_at(rows["time_ms"]),
             "ue": _named(rows["ue"], twin.world.ue_names),
             "cell": _named(rows["cell"], twin.layout.cell_names),
         }

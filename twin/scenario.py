@@ -282,6 +282,8 @@ class Demand(Section):
 
     pattern: Pattern = "flat"
     """A generated curve, at about 1 in a weekday's busy hour."""
+    steady_share: float = Field(0.0, ge=0, le=1)
+    """This much of a pattern's busy-hour demand is there day and night."""
     noise: float = Field(0.08, ge=0, le=1)
     """The relative size of a pattern's minute-scale noise. `flat` has none."""
     seed: Seed = 1

@@ -33,3 +33,11 @@ Jobs = Annotated[
 Cluster = Annotated[
     str | None, Option("--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 ]
+Key = Annotated[Path | None, Option("--key", metavar="FILE", help="A key file from `celltwin keys`.")]
+Episodes = Annotated[int | None, Option("--episodes", metavar="N", min=1, help="End after this many.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--map", metavar="NAME=COLUMN[:UNIT]", help="Name a column, or give a TOML file of them. Repeatable."),
+]
+DateOrder = Annotated[str | None, Option("--date-order", metavar="dmy|mdy", help="Where dates could be either.")]
+Decimal = Annotated[str | None, Option("--decimal", metavar=".|,", help="Where numbers could have either mark.")]

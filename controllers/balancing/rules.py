@@ -1,0 +1,81 @@
+"""The baselines: fixed thresholds, thresholds that follow load, and cell offsets that follow load."""
+
+import numpy as np
+
+from celltwin.bridge.controller import Controller
+from celltwin.bridge.link import Array, Network, Observation, Settings
+from celltwin.bridge.task import RSRP_RANGE_DBM
+
+_TARGET = "imlb_target_dbm"
+RULE_DBM = {"a2_threshold_dbm": -100.0, "a5_threshold1_dbm": -102.0, "a5_threshold2_dbm": -98.0, _TARGET: -92.0}
+
+
+class _Rivals:
+    """Groups of cells, whose mean loads are wanted at each step."""
+
+    def __init__(self, groups: list[list[int]]) -> None:
+        self._cells, self._sizes = np.concatenate(groups), np.array([len(group) for group in groups])
+        self._starts = self._sizes.cumsum() - self._sizes
+
+    def mean(self, load: Array) -> Array:
+        return np.add.reduceat(load[self._cells], self._starts) / self._sizes
+
+
+class Rule(Controller):
+    """The thesis' Rule LB: one set of thresholds for every cell and hour."""
+
+    counters, settings = (), tuple(RULE_DBM)
+
+    def act(self, observation: Observation) -> Settings:
+        return None if observation.step else RULE_DBM
+
+
+class Adaptive(Controller):
+    """The thesis' adaptive rule (A.1, A.2). From Rule LB, a cell busier than its sector's others offloads more."""
+
+    counters, settings = ("prb_utilisation",), tuple(RULE_DBM)
+
+    def __init__(self, threshold: float = 0.25, least_step_db: float = 1.0, most_step_db: float = 6.0) -> None:
+        self._threshold, self._least_db, self._most_db = threshold, least_step_db, most_step_db
+
+    def start(self, network: Network) -> None:
+        # Each setting of each cell answers to a load difference: the cell's, less the mean of some rivals'.
+        groups, signs = [], []
+        for name in network.settings:
+            carrier = name.partition(".")[2]
+            signs.append([1 if name in ("a2_threshold_dbm", "a5_threshold1_dbm") else -1])
+            for c, cell in enumerate(network.cells):
+                others = [other for other in network.sectors[cell.sector] if other != c]
+                rivals = [other for other in others if carrier in ("", network.cells[other].carrier)]
+                groups.append(rivals or [c])
+        self._sign, self._rivals = np.array(signs), _Rivals(groups)
+
+    def act(self, observation: Observation) -> Settings:
+        if observation.step == 0:
+            return RULE_DBM
+        load, values = observation.counters["prb_utilisation"], observation.settings.array
+        difference = load - self._rivals.mean(load).reshape(values.shape)
+        excess = (abs(difference) - self._threshold) / (1 - self._threshold)
+        step_db = (excess > 0) * (excess * (self._most_db - self._least_db) + self._least_db)
+        return (values + self._sign * np.sign(difference) * step_db).clip(*RSRP_RANGE_DBM)
+
+
+class Mlb(Controller):
+    """Mobility load balancing: a cell busier than its neighbours lowers its offset, and a quieter one raises it."""
+
+    counters, settings, neighbours = ("prb_utilisation",), ("cell_offset_db",), True
+
+    def __init__(self, threshold: float = 0.2, step_db: float = 0.5, most_db: float = 3.0) -> None:
+        self._threshold, self._step_db, self._most_db = threshold, step_db, most_db
+
+    def start(self, network: Network) -> None:
+        number = {name: c for c, name in enumerate(network.cell_names)}
+        groups = [[number[name] for name in cell.neighbours or () if name in number] for cell in network.cells]
+        self._rivals = _Rivals([group or [c] for c, group in enumerate(groups)])
+
+    def act(self, observation: Observation) -> Array:
+        load, offset_db = observation.counters["prb_utilisation"], observation.settings.array
+        difference = load - self._rivals.mean(load)
+        # Without an imbalance, an offset drifts back to zero.
+        direction = np.where(abs(difference) > self._threshold, np.sign(difference), np.sign(offset_db))
+        return (offset_db - self._step_db * direction).clip(-self._most_db, self._most_db)

@@ -1,0 +1,115 @@
+"""Finds a controller by its name: a shipped one, a trained folder, file.py:Class or an actions.parquet."""
+
+import inspect
+import json
+import re
+import sys
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+from celltwin.bridge.controller import Controller
+from celltwin.data.errors import InputError, nearest_choice
+
+PRETRAINED = Path(__file__).with_name("pretrained")
+_CLASSES = {
+    "none": "fixed:Nothing",
+    "rule": "balancing.rules:Rule",
+    "adaptive": "balancing.rules:Adaptive",
+    "mlb": "balancing.rules:Mlb",
+    "at-once": "hvft.live:AtOnce",
+    "night": "hvft.live:Night",
+    "heuristic": "hvft.live:Heuristic",
+    "mpc": "hvft.live:Mpc",
+    "planner": "hvft.live:Planner",
+}
+_TRAINED_CLASSES = {
+    "constant": "fixed:Constant",
+    "learned": "balancing.learned:Learned",
+    "ddpg": "hvft.live:Ddpg",
+    "planner": "hvft.live:Planner",
+}
+
+
+def shipped() -> list[str]:
+    return list(dict.fromkeys([*_CLASSES, *sorted(path.parent.name for path in PRETRAINED.glob("*/policy.json"))]))
+
+
+def split_options(name: str) -> tuple[str, dict[str, Any]]:
+    """ "planner,alpha=4" is the planner with an option. A value is JSON, numbers with commas, or text."""
+    base, *pairs = [name] if Path(name).exists() else re.split(r",\s*(?=\w+=)", name)
+    options = {}
+    for key, _, text in (pair.partition("=") for pair in pairs):
+        try:
+            options[key] = json.loads(f"[{text}]" if "," in text and text[0] not in "[{" else text)
+        except ValueError:
+            options[key] = text
+    return base, options
+
+
+def file_of(name: str) -> Path | None:
+    """The file or folder that a controller's name points to, unless it is shipped."""
+    base = split_options(name)[0]
+    return None if base.lower() in shipped() else Path(re.sub(r"(?<=\.py):\w*$", "", base))
+
+
+def make_controllers(name: str) -> list[Controller]:
+    """One controller, or for recorded actions, one for each that took part."""
+    base, options = split_options(name)
+    path = file_of(name)
+    if path is None and base.lower() in _CLASSES:
+        return [_built(_class(_CLASSES[base.lower()]), name, **options)]
+    path = path or PRETRAINED / base.lower()
+    if not path.exists():
+        raise InputError(f"{base}: no such controller, folder or file. {nearest_choice(base, shipped())}")
+    if path.suffix == ".parquet":
+        return _class("replay:replays")(path)
+    if path.suffix == ".py" and path.is_file():
+        return [_built(users_object(base, Controller), name, **options)]
+    from celltwin.controllers.trained import read_description
+
+    kind = read_description(path)["controller"]
+    if kind not in _TRAINED_CLASSES:
+        raise InputError(f"{path} holds a {kind!r} controller, which this celltwin lacks. Upgrade celltwin.")
+    return [_built(_class(_TRAINED_CLASSES[kind]), name, folder=path, **options)]
+
+
+def users_object(name: str, base: type | None = None) -> Any:
+    """What file.py:Name names. With `base`, the name may be left out if the file has one subclass of it."""
+    match = re.fullmatch(r"(.+\.py)(?::(\w*))?", name)
+    if not match or not (path := Path(match[1])).is_file():
+        raise InputError(f"{name}: no such file. Write it as file.py:Name.")
+    spec = spec_from_file_location(f"celltwin_user_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.insert(0, folder)  # As for a script, so that it can import the files beside it.
+    spec.loader.exec_module(module)
+    own = {key: value for key, value in vars(module).items() if getattr(value, "__module__", "") == spec.name}
+    fitting = [value for value in own.values() if base and isinstance(value, type) and issubclass(value, base)]
+    found = getattr(module, match[2], None) if match[2] else fitting[0] if len(fitting) == 1 else None
+    if found is None:
+        raise InputError(f"{name}: name a class or function of that file. {nearest_choice(match[2] or '', own)}")
+    if base and not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"{name} must be a subclass of celltwin.bridge.{base.__name__}.")
+    return found
+
+
+def _class(place: str) -> Any:
+    module, _, name = place.partition(":")
+    return getattr(import_module(f"celltwin.controllers.{module}"), name)
+
+
+def _built(kind: Any, name: str, /, **options: Any) -> Controller:
+    signature = inspect.signature(kind)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        known = ", ".join(key for key in signature.parameters if key != "folder") or "none"
+        raise InputError(f"{name}: {error}. Its options are: {known}.") from None
+    for key, value in options.items():
+        usual = getattr(signature.parameters.get(key), "default", None)
+        if isinstance(usual, int | float) and not isinstance(value, int | float):
+            raise InputError(f"{name}: {key} must be a number, not {value!r}.")
+    return kind(**options)

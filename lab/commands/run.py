@@ -1,0 +1,38 @@
+from typing import TYPE_CHECKING
+
+from celltwin.lab.commands import options as o
+
+if TYPE_CHECKING:
+    from celltwin.lab.results import Run
+
+
+def command(
+    scenario: o.ScenarioName,
+    controller: o.Controllers = None,
+    out: o.Out = None,
+    seed: o.Seed = None,
+    trace: o.Trace = None,
+    sets: o.Sets = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Run a scenario, with each controller as a process of its own."""
+    from celltwin.lab.folders import new_folder
+    from celltwin.lab.running import run
+
+    out = out or new_folder(scenario)
+    show(run(scenario, controller, out=out, seed=seed, trace=trace, overrides=sets, overwrite=overwrite))
+
+
+def show(run: "Run") -> None:
+    from celltwin.lab.console import print_table
+    from celltwin.lab.folders import REPORT
+
+    summary = run.summary
+    for note in summary["notes"]:
+        print(note)
+    print_table(["KPI", "value"], run.kpis.items())
+    for role, periods in summary["unattended_periods"].items():
+        print(f"The role {role} had no controller for {periods} periods.")
+    print(f"Simulated {summary['simulated_s']:,g} s in {summary['wall_s']:.1f} s, with seed {summary['seed']}.")
+    if run.folder:
+        print(f"Report: {run.folder / REPORT}")

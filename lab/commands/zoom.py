@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from celltwin.lab.commands import options as o
+from celltwin.lab.commands.run import show
+
+
+def command(
+    folder: Annotated[Path, Argument(metavar="RUN", help="The folder of a flow run.")],
+    at: Annotated[str, Option(help="busiest, a time such as 19:00, or a span from the start.")] = "busiest",
+    duration: Annotated[str, Option(help="How long to go on at tti.")] = "2min",
+    out: o.Out = None,
+    sets: o.Sets = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Replay a stretch of a flow run at TTI grain."""
+    from celltwin.lab.folders import new_folder
+    from celltwin.lab.running import zoom
+
+    out = out or new_folder(folder, "zoom")
+    show(zoom(folder, at=at, duration=duration, out=out, overrides=sets, overwrite=overwrite))

@@ -1,0 +1,122 @@
+"""A twin that waits for outside controllers, and a controller that joins one."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from celltwin.bridge.client import SocketLink
+from celltwin.bridge.controller import Controller, drive, hello_of
+from celltwin.bridge.server import Left, Server
+from celltwin.bridge.sockets import make_keys
+from celltwin.controllers.catalogue import make_controllers
+from celltwin.data.errors import InputError, nearest_choice
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from celltwin.lab.results import Run
+    from celltwin.twin.loader import Overrides, Source
+
+DEFAULT_ADDRESS = "tcp://127.0.0.1:5555"
+
+
+def serve(
+    scenario: "Source",
+    listen: str = DEFAULT_ADDRESS,
+    *,
+    episodes: int | None = None,
+    roles: Sequence[str] | None = None,
+    controllers: int = 1,
+    key: str | Path | None = None,
+    out: str | Path | None = None,
+    seed: int | None = None,
+    trace: str | Path | None = None,
+    overrides: "Overrides" = None,
+    overwrite: bool = False,
+    on_listen: Callable[[str], object] = lambda address: print(f"Listening on {address}", flush=True),
+    on_episode: "Callable[[Run], object]" = lambda run: None,
+) -> "list[Run]":
+    """Plays `episodes`, or until interrupted. Each starts once `roles` and that many `controllers` are seated.
+
+    With one episode the results go in `out`, and otherwise in its folders episode-1, episode-2, ...
+    """
+    from celltwin.twin.blueprint import blueprint_of
+    from celltwin.twin.loader import load_scenario
+
+    loaded, runs = load_scenario(scenario, overrides, seed=seed, trace=trace), list["Run"]()
+    known = blueprint_of(loaded).roles
+    needed = set(roles or (name for name, role in known.items() if role.required))
+    for role in needed - set(known):
+        raise InputError(f"The scenario has no role {role!r}. {nearest_choice(role, known)}")
+    with ExitStack() as stack:
+        server = stack.enter_context(Server(listen, key=key))
+        from celltwin.bridge.session import Session
+        from celltwin.lab.episode import Episode
+        from celltwin.lab.folders import output_folder
+        from celltwin.lab.results import RUN_FILES
+        from celltwin.twin.engine import Twin
+
+        server.session, server.episodes = (session := Session(Twin(loaded))), episodes
+        root = stack.enter_context(output_folder(out, (*RUN_FILES, "episode-*"), overwrite=overwrite)) if out else None
+        on_listen(server.address)
+        played = 0
+        while True:
+            server.on_wake = lambda: None
+            server.gather(lambda: needed <= {s.role for s in session.controllers} and len(session.controllers) >= controllers)
+            folder = root and (root if episodes == 1 else root / f"episode-{played + 1}")
+            episode = Episode(session, folder, [seat.name for seat in session.controllers], ["actions.parquet"])
+            try:
+                with episode.recording(report=episodes == 1, label="Simulating" if episodes == 1 else None) as server.on_wake:
+                    server.play()
+            except Left:
+                # A trainer that closes its environment is done, not dead. With a count to reach, it is a failure.
+                if episodes:
+                    raise
+                server.abandon()
+                continue
+            played += 1
+            runs += [episode.run] if episodes else []
+            on_episode(episode.run)
+            if played == episodes:
+                return runs
+            server.on_wake = lambda: None
+            server.await_next_episode()
+
+
+def attach(
+    controller: str | Path | Controller,
+    connect: str = DEFAULT_ADDRESS,
+    *,
+    episodes: int | None = None,
+    role: str | None = None,
+    cells: Sequence[str] | None = None,
+    key: str | Path | None = None,
+) -> None:
+    """Plays `episodes` against a served twin: by default as many as it serves, or one if it has no count."""
+
+    def play(one: Controller) -> None:
+        one.role, one.cells = role or one.role, cells or one.cells
+        with SocketLink(connect, hello_of(one), key) as link:
+            drive(one, link, episodes or link.network.welcome.episodes or 1)
+
+    first, *others = [controller] if isinstance(controller, Controller) else make_controllers(str(controller)) or [Controller()]
+    with ThreadPoolExecutor() as pool:
+        beside = pool.map(play, others)
+        play(first)
+        list(beside)
+
+
+def scenarios(name: str | None = None) -> "pd.DataFrame | str":
+    """The bundled scenarios as a table, or one's text."""
+    from celltwin.twin.loader import bundled_scenarios, bundled_text
+
+    if name:
+        return bundled_text(name)
+    import pandas as pd
+
+    return pd.DataFrame(bundled_scenarios().items(), columns=["name", "description"])
+
+
+keys = make_keys

@@ -1,0 +1,102 @@
+"""A run's key figures, from the end of its warm-up."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from celltwin.twin.counters import Meter
+from celltwin.twin.kernels import state
+from celltwin.twin.propagation import Array
+
+if TYPE_CHECKING:
+    from celltwin.twin.engine import Twin
+
+
+@dataclass(frozen=True)
+class Kpi:
+    meaning: str
+    better: int
+    """1 if higher is better, -1 if lower is, and 0 if neither."""
+
+
+KPIS = {
+    "t_min_mbps": Kpi("The lowest user throughput among the controlled cells, averaged over control periods", 1),
+    "t_std_mbps": Kpi("The standard deviation of the same, likewise", -1),
+    "user_throughput_mbps": Kpi("Users' bits over the time they had data waiting", 1),
+    "user_p5_mbps": Kpi("The 5th percentile over UEs of their own throughput, set-up and outages included", 1),
+    "spectral_efficiency": Kpi("Delivered bit/s/Hz, averaged over cells", 1),
+    "prb_utilisation": Kpi("The share of resource blocks in use, averaged over cells", -1),
+    "dl_volume_mb": Kpi("Delivered, IoT included", 1),
+    "offered_mb": Kpi("Asked for", 0),
+    "dropped_mb": Kpi("Given up when patience ended", -1),
+    "iot_volume_mb": Kpi("Delivered to IoT devices", 1),
+    "handovers": Kpi("Completed handovers", -1),
+    "ping_pongs": Kpi("Handovers straight back to the cell before", -1),
+    "link_failures": Kpi("Radio link and handover failures", -1),
+    "reselections": Kpi("Idle reselections", -1),
+    "energy_kwh": Kpi("Drawn by the cells", -1),
+}
+_THROUGHPUT, _MEANS = "user_throughput_mbps", ("spectral_efficiency", "prb_utilisation")
+
+
+@dataclass(frozen=True)
+class Tally:
+    due_ms: int
+    first: tuple[Array, Array] | None = None
+    """The cells' totals and the UEs' readings when the warm-up ended."""
+    mark: Array | None = None
+    periods: int = 0
+    t_min_mbps: float = 0.0
+    t_std_mbps: float = 0.0
+
+
+class Scorer:
+    """Call `look` at `tally.due_ms`. All of its state is `tally`, so it can be put back."""
+
+    def __init__(self, twin: "Twin") -> None:
+        self._twin, blueprint = twin, twin.blueprint
+        self._names = [_THROUGHPUT, *list(KPIS)[4:]]
+        self._all = Meter(twin, np.flatnonzero(blueprint.simulated), self._names)
+        self._controlled = Meter(twin, blueprint.controlled, [_THROUGHPUT])
+        self.tally = Tally(twin.simulated_ms(twin.scenario.warm_up_ms))
+        if self.tally.due_ms <= twin.now:
+            self.look()
+
+    def look(self) -> None:
+        twin, tally, totals = self._twin, self.tally, self._controlled.totals()
+        if tally.mark is None:
+            # What is offered at time zero belongs to the run.
+            first = self._all.totals() * (twin.now > 0), twin.ue_readings()
+            tally = replace(tally, first=first)
+        else:
+            tally = self._with_period(totals)
+        due_ms = twin.next_multiple_ms(twin.blueprint.period_ms)
+        self.tally = replace(tally, due_ms=due_ms, mark=totals)
+
+    def _with_period(self, totals: Array) -> Tally:
+        tally, change = self.tally, totals - self.tally.mark
+        if not change[0, state.ELAPSED_MS]:
+            return tally
+        mbps = self._controlled.values(change, 0.0)[0]
+        sums = tally.periods + 1, tally.t_min_mbps + mbps.min(), tally.t_std_mbps + mbps.std()
+        return Tally(tally.due_ms, tally.first, tally.mark, *sums)
+
+    def kpis(self) -> dict[str, float]:
+        """Up to now. A throughput is 0 if nobody wanted anything. Inside the warm-up all are NaN."""
+        twin = self._twin
+        if self.tally.first is None:
+            return dict.fromkeys(KPIS, math.nan)
+        tally, (totals, ues) = self._with_period(self._controlled.totals()), self.tally.first
+        change, now = self._all.totals() - totals, twin.ue_readings()
+        by_cell = dict(zip(self._names, self._all.values(change, 0.0), strict=True))
+        values = {name: row.mean() if name in _MEANS else row.sum() for name, row in by_cell.items()}
+        values[_THROUGHPUT] = self._all.values(change.sum(axis=0, keepdims=True), 0.0)[0, 0]
+        waited_ms = now["waited_ms"] - ues["waited_ms"]
+        users = (waited_ms > 0) & (twin.memory["ue"]["traffic"] != state.IOT)
+        own_mbps = (now["seen_bits"] - ues["seen_bits"])[users] / waited_ms[users] / 1000
+        values["user_p5_mbps"] = np.percentile(own_mbps, 5) if users.any() else 0
+        values["t_min_mbps"] = tally.t_min_mbps / (tally.periods or 1)
+        values["t_std_mbps"] = tally.t_std_mbps / (tally.periods or 1)
+        return {name: float(values[name]) for name in KPIS}
