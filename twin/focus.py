@@ -10,8 +10,9 @@ from celltwin.twin.propagation import Array
 from celltwin.twin.radio_map import RadioMap, element_dbm
 from celltwin.twin.tables import Tables, watch_tables
 
-_MARGIN_DB = 1.0
-_PILOT_DROPS, _PILOT_SETTLE_MS, _PILOT_MS = 3, 20_000, 60_000
+_MARGIN_DB = 6.0
+_BUSY_SLOT_BITS = 13  # 8 s, about a session. Quicker changes would average out within a download, and flatter it.
+_PILOT_DROPS, _PILOT_SETTLE_MS, _PILOT_MS = 10, 40_000, 80_000
 
 
 def distance_m(blueprint: Blueprint, radio_map: RadioMap) -> Array:
@@ -43,6 +44,7 @@ def ues_that_matter(people: Population, radio_map: RadioMap, distance_m: Array) 
 def narrow(tables: Tables, whole: Tables, blueprint: Blueprint, distance_m: Array) -> None:
     """Turns the cells outside the focus into background load."""
     tables["config"]["focused"], tables["focus_distance_m"] = True, distance_m
+    tables["config"]["busy_slot_bits"] = _BUSY_SLOT_BITS
     tables["background"] = _pilot_loads(whole)
     cell, outside = tables["cell"][:-1], ~blueprint.simulated
     cell["simulated"] = blueprint.simulated

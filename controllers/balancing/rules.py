@@ -7,7 +7,18 @@ from celltwin.bridge.link import Array, Network, Observation, Settings
 from celltwin.bridge.task import RSRP_RANGE_DBM
 
 _TARGET = "imlb_target_dbm"
-RULE_DBM = {"a2_threshold_dbm": -100.0, "a5_threshold1_dbm": -102.0, "a5_threshold2_dbm": -98.0, _TARGET: -92.0}
+_CONNECTED_DBM = {"a2_threshold_dbm": -108.0, "a5_threshold1_dbm": -110.0, "a5_threshold2_dbm": -104.0}
+_WIDEST_TARGET_DBM = -95.0
+
+
+def rule_settings(network: Network) -> dict[str, float]:
+    """A narrow carrier must be stronger to draw idle UEs, and so must a low one, whose RSRP is high anyway."""
+    targets = {
+        f"{_TARGET}.{cell.carrier}": _WIDEST_TARGET_DBM
+        + round(21 * np.log10(2300 / cell.frequency_mhz) + 20 * np.log10(20 / cell.bandwidth_mhz))
+        for cell in network.cells
+    }
+    return _CONNECTED_DBM | {name: min(dbm, RSRP_RANGE_DBM[1]) for name, dbm in targets.items()}
 
 
 class _Rivals:
@@ -24,16 +35,16 @@ class _Rivals:
 class Rule(Controller):
     """The thesis' Rule LB: one set of thresholds for every cell and hour."""
 
-    counters, settings = (), tuple(RULE_DBM)
+    counters, settings = (), (*_CONNECTED_DBM, _TARGET)
 
     def act(self, observation: Observation) -> Settings:
-        return None if observation.step else RULE_DBM
+        return None if observation.step else rule_settings(observation.network)
 
 
 class Adaptive(Controller):
     """The thesis' adaptive rule (A.1, A.2). From Rule LB, a cell busier than its sector's others offloads more."""
 
-    counters, settings = ("prb_utilisation",), tuple(RULE_DBM)
+    counters, settings = ("prb_utilisation",), (*_CONNECTED_DBM, _TARGET)
 
     def __init__(self, threshold: float = 0.25, least_step_db: float = 1.0, most_step_db: float = 6.0) -> None:
         self._threshold, self._least_db, self._most_db = threshold, least_step_db, most_step_db
@@ -52,7 +63,7 @@ class Adaptive(Controller):
 
     def act(self, observation: Observation) -> Settings:
         if observation.step == 0:
-            return RULE_DBM
+            return rule_settings(observation.network)
         load, values = observation.counters["prb_utilisation"], observation.settings.array
         difference = load - self._rivals.mean(load).reshape(values.shape)
         excess = (abs(difference) - self._threshold) / (1 - self._threshold)

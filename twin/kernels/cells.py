@@ -33,6 +33,7 @@ from celltwin.twin.kernels.timers import REVIEW, arm
 
 REVIEW_MS = 5000
 """How often cells take their recent load, and those outside the focus follow demand."""
+_LEAST_SHARE = 0.05
 
 
 @kernel
@@ -96,6 +97,8 @@ def _follow_demand(net: Net, c: int, demand_step: int) -> None:
     carrier = net.carrier[cell.carrier]
     carrier.load += (busy_below - np.int64(cell.busy_below)) / 2**BUSY_BITS * carrier.cell_share
     cell.busy_below = busy_below
+    # A visitor gets what the cell's own users leave, so it keeps its backlog as it would among them.
+    cell.payload = max(1 - busy_below / 2**BUSY_BITS, _LEAST_SHARE)
 
 
 @kernel

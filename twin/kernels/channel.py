@@ -3,7 +3,7 @@
 import numpy as np
 
 from celltwin.twin.kernels.compiler import inline, kernel
-from celltwin.twin.kernels.lanes import Lanes, above, count, load, log2, spread, store, total, where
+from celltwin.twin.kernels.lanes import Lanes, above, count, first, load, log2, spread, store, total, where
 from celltwin.twin.kernels.state import HEARD, HISTORY_MS, MOST_BITS, STEPS_PER_BIT, Net, Record
 
 FADING_STEP_BITS = 16
@@ -19,10 +19,19 @@ def fading_at(net: Net, link: Record, carrier: Record, time_ms: int) -> Record:
 @inline
 def impairment_at(net: Net, link: Record, carrier: Record, time_ms: int) -> Lanes:
     """Noise and interference over the signal, from the groups that each neighbour used in that TTI."""
-    ratio = spread(link.floor + link.rest * np.float32(carrier.load))
+    slot, band = time_ms & (HISTORY_MS - 1), carrier.all_groups
+    # Most neighbours use the whole band or none of it, and those add up without lanes.
+    level, partial = link.floor + link.rest * np.float32(carrier.load), 0
     for k in range(HEARD):
-        used = net.cell[link.heard_cell[k]].used[time_ms & (HISTORY_MS - 1)]
-        ratio = where(used, ratio + spread(link.heard[k]), ratio)
+        used = net.cell[link.heard_cell[k]].used[slot] & band
+        level += link.heard[k] * np.float32(used == band)
+        partial |= np.int64((used != band) & (used != 0)) << k
+    ratio = spread(level)
+    while partial:
+        k = first(partial)
+        used = net.cell[link.heard_cell[np.uint32(k)]].used[slot]
+        ratio = where(used, ratio + spread(link.heard[np.uint32(k)]), ratio)
+        partial &= partial - 1
     return ratio
 
 

@@ -6,8 +6,6 @@ from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.draws import BUSY, scramble
 from celltwin.twin.kernels.state import HEARD, SILENT_DB, Net, Record
 
-BUSY_SLOT_MS = 256
-"""A cell outside the focus is busy or silent for this long at a time, about as a cell with downloads is."""
 BUSY_BITS = 16
 _ONE = np.float32(1)
 
@@ -74,7 +72,7 @@ def describe_link(net: Net, ue: Record, c: int, link: Record) -> None:
 @inline
 def busy_draw(net: Net) -> np.uint64:
     """One draw for the present slot, which each cell's key turns into its own."""
-    return scramble(net.run.key, BUSY, net.run.now_ms // BUSY_SLOT_MS)
+    return scramble(net.run.key, BUSY, net.run.now_ms >> net.config.busy_slot_bits)
 
 
 @inline

@@ -14,6 +14,7 @@ from celltwin.twin.kernels.rrc import enter, next_sample_ms
 from celltwin.twin.kernels.state import (
     BY_COVERAGE,
     CONNECTED,
+    HEARD,
     IDLE,
     NEVER,
     NO_SERVICE,
@@ -42,6 +43,17 @@ def _camp(net: Net, ue: Record) -> bool:
     return True
 
 
+@inline
+def _come_from_outside(net: Net, ue: Record) -> None:
+    """It was on a cell outside the focus, and must cross the border by the usual rules."""
+    spot = spot_of(net, ue, net.cell[ue.cell].carrier)
+    for k in range(HEARD):
+        cell = net.cell[spot.cell[k]]
+        if not cell.simulated and spot.gain_db[k] + cell.level_dbm > net.config.min_rsrp_dbm:
+            ue.cell = spot.cell[k]
+            return
+
+
 @kernel
 def switch_on(net: Net, u: int) -> None:
     """Brings a UE in as if it had been there all along: connected, if it had data lately."""
@@ -49,7 +61,10 @@ def switch_on(net: Net, u: int) -> None:
     ue.previous_cell = -1
     resume(net, u)
     recent = ue.last_data_ms + net.config.inactivity_timer_ms > net.run.now_ms
-    enter(net, u, (CONNECTED if recent else IDLE) if _camp(net, ue) else NO_SERVICE)
+    served = _camp(net, ue)
+    if served and net.run.now_ms > 0 and net.cell[ue.cell].simulated:
+        _come_from_outside(net, ue)
+    enter(net, u, (CONNECTED if recent else IDLE) if served else NO_SERVICE)
 
 
 @kernel

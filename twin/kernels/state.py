@@ -82,6 +82,7 @@ def _record(**fields: Any) -> np.dtype[np.void]:
 
 CONFIG = _record(
     cells="i8", ues="i8", carriers="i8", timer_leaves="i8", focused="?",
+    busy_slot_bits="i8",  # A cell outside the focus is busy or silent for 2**this ms at a time.
     # The clock and demand
     day_ms="i8", speedup="f8", demand_steps="i8", demand_step_ms="f8",
     # The radio map
