@@ -29,7 +29,11 @@ def __getattr__(name: str) -> Any:
 def _register() -> None:
     from gymnasium import register
 
-    for name, maker in {"LoadBalancing": "scalar", "MOLoadBalancing": "vector", "Steering": "steering"}.items():
+    for name, maker in {
+        "LoadBalancing": "scalar",
+        "MOLoadBalancing": "vector",
+        "Steering": "steering",
+    }.items():
         register(
             f"{name}-v0",
             entry_point=f"{__name__}.presets:{maker}_env",

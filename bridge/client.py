@@ -20,7 +20,11 @@ CONNECT_TIMEOUT_S = 15.0
 
 class SocketLink(Link):
     def __init__(
-        self, address: str, hello: p.Hello, key: str | Path | None = None, timeout_s: float = CONNECT_TIMEOUT_S
+        self,
+        address: str,
+        hello: p.Hello,
+        key: str | Path | None = None,
+        timeout_s: float = CONNECT_TIMEOUT_S,
     ) -> None:
         self._address, self._connected = endpoint(address)[0], False
         self._latest: Observation | None = None
@@ -68,7 +72,9 @@ class SocketLink(Link):
             elif self._connected:
                 self._ended = f"The twin at {self._address} has gone."
             else:
-                self._ended = f"The twin at {self._address} refused the connection. Check --key on both sides."
+                self._ended = (
+                    f"The twin at {self._address} refused the connection. Check --key on both sides."
+                )
         if not self._connected and not self._ended and time.monotonic() > self._give_up_s:
             self._ended = f"No twin answers at {self._address}. Start one with: celltwin serve SCENARIO"
         if self._ended and not self._socket.poll(0):
@@ -76,11 +82,21 @@ class SocketLink(Link):
 
     def _observation(self, request: p.Request | None) -> Observation:
         reply, network = self._ask(request), self.network
-        values = np.array([*reply.counters.values(), *reply.settings.values()], float).reshape(-1, self._cells)
+        values = np.array([*reply.counters.values(), *reply.settings.values()], float).reshape(
+            -1, self._cells
+        )
         counters = Rows(network.counters, values[: len(reply.counters)])
         settings = Rows(network.settings, values[len(reply.counters) :])
         self._latest = Observation(
-            network, reply.seed, reply.step, reply.time_ms, reply.last, counters, settings, reply.ues, reply.handovers
+            network,
+            reply.seed,
+            reply.step,
+            reply.time_ms,
+            reply.last,
+            counters,
+            settings,
+            reply.ues,
+            reply.handovers,
         )
         return self._latest
 
@@ -93,7 +109,9 @@ class SocketLink(Link):
             return self._observation(None)
         if isinstance(settings, np.ndarray):
             if settings.shape != latest.settings.array.shape or not np.isfinite(settings).all():
-                raise InputError(f"An array of settings must be finite, with the shape {latest.settings.array.shape}.")
+                raise InputError(
+                    f"An array of settings must be finite, with the shape {latest.settings.array.shape}."
+                )
             plain = dict(zip(self.network.settings, settings.tolist(), strict=True))
         else:
             plain = plain_settings(settings) if settings else {}

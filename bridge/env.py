@@ -41,7 +41,9 @@ def open_link(
     from celltwin.bridge.local import open_local
     from celltwin.twin.loader import parse_overrides
 
-    changes = {f"roles.{role}.{name}": value for name, value in (("cells", names), ("period", period)) if value}
+    changes = {
+        f"roles.{role}.{name}": value for name, value in (("cells", names), ("period", period)) if value
+    }
     return open_local(scenario, parse_overrides(overrides) | changes, **hello)
 
 
@@ -53,7 +55,12 @@ class NetworkEnv(gymnasium.Env[Array, Any]):
     """An episode is the scenario's duration. It ends by `truncated`, since the network would go on."""
 
     def __init__(
-        self, scenario: "Source" = "macro-high", task: Task = LOAD_BALANCING, *, render_mode: None = None, **where: Any
+        self,
+        scenario: "Source" = "macro-high",
+        task: Task = LOAD_BALANCING,
+        *,
+        render_mode: None = None,
+        **where: Any,
     ) -> None:
         """`where` takes the options of `open_link`."""
         self.task, self.link = task, open_link(task, scenario, **where)
@@ -65,7 +72,9 @@ class NetworkEnv(gymnasium.Env[Array, Any]):
         self.latest: Observation | None = None
         """The last observation in full."""
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=None if seed is None else int(seed))
         self.latest = self.link.reset(next_seed(self.np_random, seed))
         return self.codec.vector(self.latest), {}

@@ -188,5 +188,8 @@ def decode_request(body: bytes) -> Request | Error:
 
 def json_schema() -> dict[str, Any]:
     """A schema that every message meets."""
-    title = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"celltwin protocol {VERSION}"}
+    title = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"celltwin protocol {VERSION}",
+    }
     return title | msgspec.json.schema(Request | Reply)

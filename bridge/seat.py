@@ -35,7 +35,9 @@ class Seat:
         self.rules = Role() if self.observer else blueprint.roles[role]
         self.period_ms = hello.period_ms or (blueprint.period_ms if self.observer else self.rules.period_ms)
         if self.observer and self.period_ms < blueprint.period_ms:
-            raise InputError(f"An observer's period_ms must be {blueprint.period_ms} or more, or it would slow the run.")
+            raise InputError(
+                f"An observer's period_ms must be {blueprint.period_ms} or more, or it would slow the run."
+            )
         if twin.simulated_ms(self.period_ms) < 1:
             raise InputError("period_ms is under one TTI of the training window.")
         self.cells = np.flatnonzero(blueprint.simulated) if self.observer else blueprint.role_cells[role]
@@ -51,7 +53,9 @@ class Seat:
         if barred := [name for name in settings if name not in allowed]:
             raise InputError(f"The role {role} may not set {barred[0]}. Add it to roles.{role}.settings.")
         self.knobs = twin.knobs(self.cells, settings)
-        self.meter = Meter(twin, self.cells, list(dict.fromkeys(COUNTERS if hello.counters is None else hello.counters)))
+        self.meter = Meter(
+            twin, self.cells, list(dict.fromkeys(COUNTERS if hello.counters is None else hello.counters))
+        )
         self.network = Network(self._welcome(hello))
         self._ue_reports, self._shape = hello.ue_reports, (len(settings), len(self.cells))
         self._column = {name: column for column, name in enumerate(self.network.cell_names)}
@@ -64,7 +68,9 @@ class Seat:
         twin, cells = self._twin, []
         for plan in (twin.layout.plans[c] for c in self.cells):
             neighbours = sorted(twin.neighbours[plan.name]) if hello.neighbours else None
-            cells.append(protocol.CellInfo(plan.name, plan.sector, plan.site, *vars(plan.band).values(), neighbours))  # type: ignore[call-arg]
+            cells.append(
+                protocol.CellInfo(plan.name, plan.sector, plan.site, *vars(plan.band).values(), neighbours)
+            )  # type: ignore[call-arg]
         settings = ((name, twin.blueprint.settings[name]) for name in self.knobs.settings)
         return protocol.Welcome(
             protocol.VERSION,
@@ -74,7 +80,10 @@ class Seat:
             self.period_ms,
             self.rules.delay_ms,
             cells,
-            [protocol.CounterInfo(name, COUNTERS[name].unit, COUNTERS[name].meaning) for name in self.meter.counters],
+            [
+                protocol.CounterInfo(name, COUNTERS[name].unit, COUNTERS[name].meaning)
+                for name in self.meter.counters
+            ],
             [protocol.SettingInfo(name, s.unit, s.low, s.high, s.step, s.whole) for name, s in settings],
             twin.world.ue_names if hello.ue_reports else [],
         )
@@ -110,13 +119,27 @@ class Seat:
     def _reports(self) -> list[protocol.UeReport]:
         twin, names = self._twin, self._twin.layout.cell_names
         ues = twin.connected_ues(self.cells)
-        heard, state = twin.heard_cells(ues).reshape(len(ues), twin.layout.carrier.max() * 8 + 8), twin.memory["ue"]
-        columns = [ues, state["cell"][ues], state["backlog_bits"][ues] > 0, twin.ue_readings(ues)["delivered_bits"]]
+        heard, state = (
+            twin.heard_cells(ues).reshape(len(ues), twin.layout.carrier.max() * 8 + 8),
+            twin.memory["ue"],
+        )
+        columns = [
+            ues,
+            state["cell"][ues],
+            state["backlog_bits"][ues] > 0,
+            twin.ue_readings(ues)["delivered_bits"],
+        ]
         columns += [heard["cell"], heard["rsrp_dbm"].round(2), heard["rsrq_db"].round(2)]
         reports = []
-        for u, serving, waiting, bits, cells, *levels in zip(*(column.tolist() for column in columns), strict=True):
-            rsrp, rsrq = ({names[c]: value for c, value in zip(cells, level, strict=True) if c >= 0} for level in levels)
-            reports.append(protocol.UeReport(twin.world.ue_names[u], names[serving], waiting, bits / 8e6, rsrp, rsrq))
+        for u, serving, waiting, bits, cells, *levels in zip(
+            *(column.tolist() for column in columns), strict=True
+        ):
+            rsrp, rsrq = (
+                {names[c]: value for c, value in zip(cells, level, strict=True) if c >= 0} for level in levels
+            )
+            reports.append(
+                protocol.UeReport(twin.world.ue_names[u], names[serving], waiting, bits / 8e6, rsrp, rsrq)
+            )
         return reports
 
     def order(self, settings: Mapping[str, Any] | Array | None, handovers: Mapping[str, str] | None) -> Order:
@@ -124,7 +147,9 @@ class Seat:
         asked: Array | None = None
         if isinstance(settings, np.ndarray):
             if settings.shape != self._shape:
-                raise InputError(f"An array of settings must have the shape {self._shape}, not {settings.shape}.")
+                raise InputError(
+                    f"An array of settings must have the shape {self._shape}, not {settings.shape}."
+                )
             values = settings.astype(float).ravel()
         else:
             values = self._filled(settings or {}).ravel()
@@ -138,7 +163,9 @@ class Seat:
         values.fill(np.nan)
         for name, given in settings.items():
             if isinstance(given, list) and len(given) != len(self.cells):
-                raise InputError(f"{name} needs a value for each of {len(self.cells)} cells, not {len(given)}.")
+                raise InputError(
+                    f"{name} needs a value for each of {len(self.cells)} cells, not {len(given)}."
+                )
             for flat in self._twin.blueprint.flat_names(name) if name == PER_CARRIER else (name,):
                 row = self.network.setting_row(flat)
                 if not isinstance(given, dict):
@@ -146,7 +173,9 @@ class Seat:
                     continue
                 for cell, value in given.items():
                     if cell not in self._column:
-                        raise InputError(f"{name}: {cell!r} is not yours to set. {nearest_choice(cell, self._column)}")
+                        raise InputError(
+                            f"{name}: {cell!r} is not yours to set. {nearest_choice(cell, self._column)}"
+                        )
                     values[row, self._column[cell]] = value
         return values
 
@@ -157,7 +186,9 @@ class Seat:
         return u, c
 
     def carry_out(self, order: Order) -> None:
-        values = order.values if order.asked is None else np.where(order.asked, order.values, self.knobs.read())
+        values = (
+            order.values if order.asked is None else np.where(order.asked, order.values, self.knobs.read())
+        )
         self.knobs.write(values)
         twin = self._twin
         for u, c in order.handovers:

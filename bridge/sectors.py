@@ -20,7 +20,9 @@ class SectorsEnv(ParallelEnv):
 
     def __init__(self, scenario: "Source" = "macro-high", task: Task | None = None, **where: Any) -> None:
         """By default the thesis' task with equal weights, on every sector. `where` goes to `open_link`."""
-        task = task or Task(LOAD_BALANCING.counters, LOAD_BALANCING.settings, LOAD_BALANCING.objectives, (0.5, 0.5))
+        task = task or Task(
+            LOAD_BALANCING.counters, LOAD_BALANCING.settings, LOAD_BALANCING.objectives, (0.5, 0.5)
+        )
         self.link = open_link(task, scenario, **{"cells": "*", **where})
         network = self.link.network
         self._codecs = {sector: Codec(task, network, cells) for sector, cells in network.sectors.items()}
@@ -37,7 +39,9 @@ class SectorsEnv(ParallelEnv):
         if seed is not None:
             self._generator = np.random.default_rng(seed)
         seen, self.agents = self.link.reset(next_seed(self._generator, seed)), list(self.possible_agents)
-        return {agent: codec.vector(seen) for agent, codec in self._codecs.items()}, {a: {} for a in self.agents}
+        return {agent: codec.vector(seen) for agent, codec in self._codecs.items()}, {
+            a: {} for a in self.agents
+        }
 
     def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
         settings, handovers = self.link.observe().settings.array.copy(), {}

@@ -53,7 +53,9 @@ class Server:
             try:
                 socket.bind(address)
             except zmq.ZMQError as error:
-                raise InputError(f"Cannot listen on {listen}: {error.strerror}. Port 0 takes a free one.") from None
+                raise InputError(
+                    f"Cannot listen on {listen}: {error.strerror}. Port 0 takes a free one."
+                ) from None
         except InputError:
             self.close("it could not start", complete=False)
             raise
@@ -116,7 +118,9 @@ class Server:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: object) -> None:
-        self.close(str(error or "") or ("it was interrupted." if kind else "the run is done."), complete=not kind)
+        self.close(
+            str(error or "") or ("it was interrupted." if kind else "the run is done."), complete=not kind
+        )
 
     def _send(self, peer: bytes, reply: p.Reply) -> bool:
         """Returns False if the peer has gone. One that reads too slowly, as an observer may, misses this."""
@@ -147,7 +151,9 @@ class Server:
         body, frames = socket.recv(), 1
         while socket.get(_RCVMORE):
             body, frames = socket.recv(), frames + 1
-        request = p.decode_request(body) if frames == 1 else p.Error("malformed", "Send one frame, from a DEALER.")
+        request = (
+            p.decode_request(body) if frames == 1 else p.Error("malformed", "Send one frame, from a DEALER.")
+        )
         try:
             reply = request if isinstance(request, p.Error) else self._handle(peer, request)
         except InputError as error:
@@ -252,4 +258,6 @@ class Left(BridgeError):
 def _message(seen: Observation) -> p.Observation:
     counters = dict(zip(seen.network.counters, seen.counters.array.tolist(), strict=True))
     settings = dict(zip(seen.network.settings, seen.settings.array.tolist(), strict=True))
-    return p.Observation(seen.seed, seen.step, seen.time_ms, seen.last, counters, settings, seen.ues, seen.handovers)
+    return p.Observation(
+        seen.seed, seen.step, seen.time_ms, seen.last, counters, settings, seen.ues, seen.handovers
+    )

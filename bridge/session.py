@@ -65,7 +65,9 @@ class Session:
         seat = Seat(self.twin, role, hello)
         for other in [] if seat.observer else self.controllers:
             cells = np.intersect1d(seat.cells, other.cells)
-            if cells.size and (shared := [name for name in seat.knobs.settings if name in other.knobs.settings]):
+            if cells.size and (
+                shared := [name for name in seat.knobs.settings if name in other.knobs.settings]
+            ):
                 raise InputError(
                     f"{seat.name} cannot claim {shared[0]} of {self.twin.layout.cell_names[cells[0]]}: "
                     f"{other.name} holds it. To set two controllers side by side, use celltwin compare."
@@ -130,7 +132,9 @@ class Session:
 
     def require_alone(self, seat: Seat, request: str) -> None:
         if [other for other in self.seats if not other.observer] != [seat]:
-            raise InputError(f"{request} needs the twin's only controller, since it would move the others in time.")
+            raise InputError(
+                f"{request} needs the twin's only controller, since it would move the others in time."
+            )
 
     def snapshot(self, seat: Seat) -> int:
         self.require_alone(seat, "snapshot")
@@ -141,7 +145,10 @@ class Session:
             )
         mark = self.onlooker.mark() if self.onlooker else None
         number = next(self._numbers)
-        self._kept[number] = state, (list(self._orders), mark, seat.step, seat.due_ms, seat.meter.mark, seat.latest)
+        self._kept[number] = (
+            state,
+            (list(self._orders), mark, seat.step, seat.due_ms, seat.meter.mark, seat.latest),
+        )
         return number
 
     def restore(self, seat: Seat, number: int) -> Observation:

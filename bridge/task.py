@@ -42,13 +42,17 @@ class Task:
     def hello(self) -> dict[str, Any]:
         """What to ask the twin for."""
         needs = [one.counters for one in self.rewards]
-        counters = None if None in needs else [*self.counters, *(name for need in needs for name in need or ())]
+        counters = (
+            None if None in needs else [*self.counters, *(name for need in needs for name in need or ())]
+        )
         return {"counters": counters, "settings": list(self.settings), "ue_reports": self.handovers}
 
 
 RSRP_RANGE_DBM = (-120.0, -60.0)
 LOAD_BALANCING = Task(
-    settings=dict.fromkeys((_PER_CARRIER, "a2_threshold_dbm", "a5_threshold1_dbm", "a5_threshold2_dbm"), RSRP_RANGE_DBM),
+    settings=dict.fromkeys(
+        (_PER_CARRIER, "a2_threshold_dbm", "a5_threshold1_dbm", "a5_threshold2_dbm"), RSRP_RANGE_DBM
+    ),
     objectives=("t_min", "t_std"),
 )
 """The thesis': on four carriers, 12 observations and 24 actions."""
@@ -61,8 +65,12 @@ class Codec:
         self._task, self._network = task, network
         self._cells = np.arange(len(network.cells)) if cells is None else np.array(cells)
         self._all_cells, width = len(self._cells) == len(network.cells), len(network.cells)
-        self._seen = (width * np.array([network.counters[n] for n in task.counters], int)[:, None] + self._cells).ravel()
-        self._weights = None if task.vector_reward else np.array([1] if task.preference is None else task.preference)
+        self._seen = (
+            width * np.array([network.counters[n] for n in task.counters], int)[:, None] + self._cells
+        ).ravel()
+        self._weights = (
+            None if task.vector_reward else np.array([1] if task.preference is None else task.preference)
+        )
         ranges, self._choices, self.action_names = [], [], []
         for name, values in task.settings.items():
             for info, row, cell in self._entries(name):
@@ -81,11 +89,15 @@ class Codec:
         size = len(self._seen) + 2 * len(self._ues) * len(self._cells)
         self.observation_space = spaces.Box(0, _LARGEST, (size,), np.float32)
         counts = [len(values) for _, values in self._choices] + [len(self._cells) + 1] * len(self._ues)
-        parts: dict[str, Any] = {"continuous": spaces.Box(-1, 1, (len(ranges),), np.float32)} if ranges else {}
+        parts: dict[str, Any] = (
+            {"continuous": spaces.Box(-1, 1, (len(ranges),), np.float32)} if ranges else {}
+        )
         parts |= {"discrete": spaces.MultiDiscrete(counts)} if counts else {}
         if not parts:
             raise InputError("A task needs settings to move, or handovers.")
-        self.action_space: spaces.Space[Any] = spaces.Dict(parts) if len(parts) > 1 else next(iter(parts.values()))
+        self.action_space: spaces.Space[Any] = (
+            spaces.Dict(parts) if len(parts) > 1 else next(iter(parts.values()))
+        )
         self._counts, self._both = np.array(counts), len(parts) > 1
 
     def _entries(self, name: str) -> list[tuple[Any, int, int]]:
@@ -133,8 +145,13 @@ class Codec:
         if not len(self._counts):
             return {}
         picks = np.asarray(action["discrete"] if self._both else action)
-        if picks.shape != self._counts.shape or ((picks < 0) | (picks >= self._counts) | (picks % 1 != 0)).any():
-            raise InputError(f"The action must be {len(self._counts)} whole numbers, each below its count of choices.")
+        if (
+            picks.shape != self._counts.shape
+            or ((picks < 0) | (picks >= self._counts) | (picks % 1 != 0)).any()
+        ):
+            raise InputError(
+                f"The action must be {len(self._counts)} whole numbers, each below its count of choices."
+            )
         picked = picks.astype(int).tolist()
         for (index, choices), pick in zip(self._choices, picked, strict=False):
             settings.put(index, choices[pick])
@@ -157,4 +174,6 @@ class PolicyController(Controller):
         settings, handovers = observation.settings.array.copy(), {}
         for codec in self.codecs:
             handovers |= codec.apply(self.policy(codec.vector(observation)), settings)
-        return {**Rows(observation.network.settings, settings), HANDOVERS: handovers} if handovers else settings
+        return (
+            {**Rows(observation.network.settings, settings), HANDOVERS: handovers} if handovers else settings
+        )

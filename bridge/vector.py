@@ -45,9 +45,17 @@ class VectorNetworkEnv(VectorEnv[Array, Any, Array]):
                 helper.result()
         return results
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
         """`seed` is the first of consecutive seeds, or one for each environment."""
-        seeds = [None] * self.num_envs if seed is None else seed + np.arange(self.num_envs) if np.isscalar(seed) else seed
+        seeds = (
+            [None] * self.num_envs
+            if seed is None
+            else seed + np.arange(self.num_envs)
+            if np.isscalar(seed)
+            else seed
+        )
         if len(seeds) != self.num_envs:
             raise InputError(f"Give one seed, or {self.num_envs}, not {len(seeds)}.")
         return np.array(self._each(lambda index: self.envs[index].reset(seed=seeds[index])[0])), {}

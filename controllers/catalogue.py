@@ -33,7 +33,9 @@ _TRAINED_CLASSES = {
 
 
 def shipped() -> list[str]:
-    return list(dict.fromkeys([*_CLASSES, *sorted(path.parent.name for path in PRETRAINED.glob("*/policy.json"))]))
+    return list(
+        dict.fromkeys([*_CLASSES, *sorted(path.parent.name for path in PRETRAINED.glob("*/policy.json"))])
+    )
 
 
 def split_options(name: str) -> tuple[str, dict[str, Any]]:
@@ -87,10 +89,14 @@ def users_object(name: str, base: type | None = None) -> Any:
         sys.path.insert(0, folder)  # As for a script, so that it can import the files beside it.
     spec.loader.exec_module(module)
     own = {key: value for key, value in vars(module).items() if getattr(value, "__module__", "") == spec.name}
-    fitting = [value for value in own.values() if base and isinstance(value, type) and issubclass(value, base)]
+    fitting = [
+        value for value in own.values() if base and isinstance(value, type) and issubclass(value, base)
+    ]
     found = getattr(module, match[2], None) if match[2] else fitting[0] if len(fitting) == 1 else None
     if found is None:
-        raise InputError(f"{name}: name a class or function of that file. {nearest_choice(match[2] or '', own)}")
+        raise InputError(
+            f"{name}: name a class or function of that file. {nearest_choice(match[2] or '', own)}"
+        )
     if base and not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{name} must be a subclass of celltwin.bridge.{base.__name__}.")
     return found

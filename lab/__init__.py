@@ -13,6 +13,13 @@ _MODULES = {
     "attach": "serving",
     "scenarios": "serving",
     "keys": "serving",
+    "calibrate": "calibration.calibrating",
+    "compare": "studies.comparing",
+    "sweep": "studies.sweeping",
+    "tune": "studies.tuning",
+    "train": "training",
+    "reproduce": "reproductions.papers",
+    "validate": "validation.validating",
     "load_run": "results",
 }
 __all__ = list(_MODULES)

@@ -24,7 +24,9 @@ class Children:
         """Raises if a controller has died before it took its seat."""
         for name, process in self.processes:
             if process.poll() is not None:
-                raise (InputError if process.returncode == 2 else BridgeError)(f"The controller {name} did not start.")
+                raise (InputError if process.returncode == 2 else BridgeError)(
+                    f"The controller {name} did not start."
+                )
 
     def blame(self, error: BridgeError) -> Exception:
         """A controller that stopped over bad input makes the run's failure one of bad input too."""
@@ -56,7 +58,15 @@ def started(names: Sequence[str]) -> Iterator[Children]:
                 # The user's own code runs in its process only.
                 count = 1 if path and path.suffix == ".py" and path.is_file() else len(make_controllers(name))
                 for number in range(count):
-                    command = [sys.executable, "-P", "-m", "celltwin.controllers", name, str(number), server.address]
+                    command = [
+                        sys.executable,
+                        "-P",
+                        "-m",
+                        "celltwin.controllers",
+                        name,
+                        str(number),
+                        server.address,
+                    ]
                     process = subprocess.Popen(command, env=os.environ | {TOKEN_VARIABLE: token})
                     children.processes.append((name, process))
             try:

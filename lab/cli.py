@@ -19,6 +19,13 @@ COMMANDS = {
     "scenarios": "scenarios",
     "zoom": "zoom",
     "import": "importing",
+    "calibrate": "calibrate",
+    "compare": "compare",
+    "sweep": "sweep",
+    "tune": "tune",
+    "train": "train",
+    "reproduce": "reproduce",
+    "validate": "validate",
     "keys": "keys",
 }
 
@@ -52,7 +59,9 @@ def invoke(arguments: Sequence[str]) -> int:
     except InputError as error:
         return _fail(f"Error: {error}", 2)
     except (WorkError, BridgeError, OSError, MemoryError) as error:
-        return _fail("\n".join([f"Error: {str(error) or 'out of memory'}", *getattr(error, "__notes__", [])]), 1)
+        return _fail(
+            "\n".join([f"Error: {str(error) or 'out of memory'}", *getattr(error, "__notes__", [])]), 1
+        )
     return 0
 
 

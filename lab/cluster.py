@@ -62,8 +62,12 @@ class Cluster(Workers):
         self._client.close()
 
     def ship(self, path: Path, beside: Sequence[Path] = ()) -> os.PathLike[str]:
-        files = {file.relative_to(path.parent).as_posix(): file.read_bytes() for file in files_under(path, *beside)}
-        digest = hashlib.sha256(repr([(name, hashlib.sha256(files[name]).digest()) for name in files]).encode())
+        files = {
+            file.relative_to(path.parent).as_posix(): file.read_bytes() for file in files_under(path, *beside)
+        }
+        digest = hashlib.sha256(
+            repr([(name, hashlib.sha256(files[name]).digest()) for name in files]).encode()
+        )
         parcel = f"celltwin-{digest.hexdigest()[:24]}"
         if parcel not in self._parcels:
             contents = {f"{parcel}/{name}": content for name, content in files.items()}
@@ -76,7 +80,9 @@ class Cluster(Workers):
     ) -> Iterator[tuple[int, Result | BaseException]]:
         # Each item is wrapped, or Dask would search it for tasks and keys of its own.
         calls = [_Call(function, item, code_digest()) for item in items]
-        indices = {future: index for index, future in enumerate(self._client.map(_Call.make, calls, pure=False))}
+        indices = {
+            future: index for index, future in enumerate(self._client.map(_Call.make, calls, pure=False))
+        }
         for future in as_completed(list(indices), loop=self._client.loop):
             if future.cancelled():
                 raise WorkError("The connection to the Dask scheduler was lost.")

@@ -25,14 +25,14 @@ def progress(label: str, total: float) -> Iterator[Callable[..., None]]:
     task = bar.add_task(label, total=total)
     done, logged_s = 0.0, time.monotonic()
 
-    def advance(amount: float = 1) -> None:
+    def advance(amount: float = 1, remark: str = "") -> None:
         nonlocal done, logged_s
         done += amount
         if shown:
-            bar.update(task, completed=done)
+            bar.update(task, completed=done, description=f"{label} {remark}")
         elif time.monotonic() - logged_s > _LOG_EVERY_S:  # A log file gets a line now and then.
             logged_s = time.monotonic()
-            print(f"{label}: {done / total:.0%}", file=sys.stderr, flush=True)
+            print(f"{label}: {done / total:.0%} {remark}", file=sys.stderr, flush=True)
 
     if shown:
         with bar:
@@ -59,4 +59,6 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(as_text, row))
-    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(table)
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(
+        table
+    )

@@ -23,7 +23,9 @@ class Episode:
 
     run: Run
 
-    def __init__(self, session: Session, folder: Path | None, names: Sequence[str], rerun: Sequence[str]) -> None:
+    def __init__(
+        self, session: Session, folder: Path | None, names: Sequence[str], rerun: Sequence[str]
+    ) -> None:
         """`names` are the controllers', and `rerun` those that scenario.toml is to start."""
         self._session, self._twin, self._folder = session, session.twin, folder
         self._names, self._rerun, self._tables = list(names), list(rerun), Tables(folder)
@@ -31,17 +33,25 @@ class Episode:
         self._shown_ms: float = 0
 
     @contextmanager
-    def recording(self, *, report: bool = True, label: str | None = "Simulating") -> Iterator[Callable[[], None]]:
+    def recording(
+        self, *, report: bool = True, label: str | None = "Simulating"
+    ) -> Iterator[Callable[[], None]]:
         """Call what it yields now and then."""
         recorder = self._session.onlooker = Recorder(self._twin, self._tables.add, self._tables.clear)
         self._write_summary(recorder, "it has not finished, or was killed")
         with ExitStack() as stack:
-            advance = stack.enter_context(progress(label, self._twin.duration_ms)) if label else lambda _: None
+            advance = (
+                stack.enter_context(progress(label, self._twin.duration_ms)) if label else lambda _: None
+            )
 
             def tick() -> None:
                 advance(self._twin.now - self._shown_ms)
                 self._shown_ms = self._twin.now
-                if self._folder and time.monotonic() - self._written_s > _WRITE_EVERY_S and not self._session.can_go_back:
+                if (
+                    self._folder
+                    and time.monotonic() - self._written_s > _WRITE_EVERY_S
+                    and not self._session.can_go_back
+                ):
                     recorder.write()
                     self._written_s = time.monotonic()
 

@@ -45,7 +45,9 @@ def interval_ms(scenario: Scenario) -> int:
 class Recorder:
     """Without a sink, it keeps only the KPIs."""
 
-    def __init__(self, twin: Twin, sink: Sink | None = None, on_begin: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, twin: Twin, sink: Sink | None = None, on_begin: Callable[[], None] = lambda: None
+    ) -> None:
         self._twin, self._sink, self._on_begin, output = twin, sink, on_begin, twin.scenario.output
         self._interval_ms, self._skip_ms = interval_ms(twin.scenario), twin.simulated_ms(output.skip_ms)
         self._meter = Meter(twin, np.flatnonzero(twin.blueprint.simulated))
@@ -69,7 +71,9 @@ class Recorder:
         self._plan()
 
     def _plan(self) -> None:
-        self.due_ms = min(self.scorer.tally.due_ms, self._row_due_ms if self._sink else self._twin.duration_ms)
+        self.due_ms = min(
+            self.scorer.tally.due_ms, self._row_due_ms if self._sink else self._twin.duration_ms
+        )
         if self._log:  # Logs must not pile up in memory.
             busy = self._twin.scenario.output.ttis
             self.due_ms = min(self.due_ms, self._twin.next_multiple_ms(SECOND_MS if busy else _LOG_EVERY_MS))
@@ -137,7 +141,9 @@ class Recorder:
         columns = {"time": self._twin.times_at(np.repeat([since_ms for since_ms, _ in rows], len(cells)))}
         columns["cell"] = self._names.take(np.tile(cells, len(rows)))
         for (name, counter), row in zip(COUNTERS.items(), values, strict=True):
-            columns[name] = row.round().astype(np.int64) if counter.unit == "count" else pa.array(row, from_pandas=True)
+            columns[name] = (
+                row.round().astype(np.int64) if counter.unit == "count" else pa.array(row, from_pandas=True)
+            )
         return pa.table(columns)
 
     def _actions(self, records: list[tuple[Order, int, Any, dict[str, str]]]) -> pa.Table:
@@ -145,7 +151,9 @@ class Recorder:
         parts = [np.empty((8, 0))]
         for order, now_ms, applied, begun in records:
             seat = order.seat
-            role, *settings = (labels.setdefault(name, len(labels)) for name in (seat.role, *seat.knobs.settings, HANDOVER))
+            role, *settings = (
+                labels.setdefault(name, len(labels)) for name in (seat.role, *seat.knobs.settings, HANDOVER)
+            )
             part = np.empty((8, len(applied) + len(order.handovers)))
             part[:3] = [[order.asked_ms], [now_ms], [role]]
             own = part[3:, : len(applied)]
@@ -158,7 +166,11 @@ class Recorder:
         asked_ms, now_ms, role, cell, setting, asked, applied, ue = rows[:, ~np.isnan(rows[5])]
         text = pa.array(list(labels), pa.string())
         columns = [twin.times_at(asked_ms), (asked_ms * twin.blueprint.speedup).round().astype(int)]
-        columns += [text.take(role.astype(int)), self._names.take(cell.astype(int)), text.take(setting.astype(int))]
+        columns += [
+            text.take(role.astype(int)),
+            self._names.take(cell.astype(int)),
+            text.take(setting.astype(int)),
+        ]
         columns += [asked.copy(), applied.copy(), twin.times_at(now_ms)]
         columns += [pa.array(twin.world.ue_names, pa.string()).take(pa.array(ue.astype(int), mask=ue < 0))]
         return pa.table(columns, schema=ACTIONS)

@@ -93,7 +93,9 @@ class Run:
 
     def table(self, name: str) -> "pd.DataFrame":
         if (table := self._tables.read(name)) is None:
-            remedy = f"Ask for them with output.{name}." if name in TABLES[2:] else "It ended before it wrote any."
+            remedy = (
+                f"Ask for them with output.{name}." if name in TABLES[2:] else "It ended before it wrote any."
+            )
             raise InputError(f"This run has no {name}. {remedy}")
         return table.to_pandas()
 

@@ -65,10 +65,16 @@ def run(
             server.session, server.on_wake = session, children.check
             server.gather(lambda: len(session.seats) == len(children.processes))
         else:
-            made = [each for one in given for each in (make_controllers(one) if isinstance(one, str) else [one])]
+            made = [
+                each for one in given for each in (make_controllers(one) if isinstance(one, str) else [one])
+            ]
             play = seat_locally(session, made)
         inputs = [*input_files(loaded), *own]
-        folder = stack.enter_context(output_folder(out, RUN_FILES, overwrite=overwrite, inputs=inputs)) if out else None
+        folder = (
+            stack.enter_context(output_folder(out, RUN_FILES, overwrite=overwrite, inputs=inputs))
+            if out
+            else None
+        )
         episode = Episode(session, folder, names, ["actions.parquet"] if own else names)
         with episode.recording() as tick:
             if setup:
@@ -108,19 +114,30 @@ def zoom(
     `at` is "busiest", a time of day, a date and time, or a span from the start.
     """
     earlier, actions = load_run(folder), Path(folder) / "actions.parquet"
-    start, end_ms = datetime.fromisoformat(earlier.summary["start"]), round(1000 * earlier.summary["simulated_s"])
+    start, end_ms = (
+        datetime.fromisoformat(earlier.summary["start"]),
+        round(1000 * earlier.summary["simulated_s"]),
+    )
     try:
         span_ms = parse_span_ms(duration)
-        at_ms = min(busiest_ms(earlier.cells, start, span_ms), max(end_ms - span_ms, 0)) if at == "busiest" else _offset_ms(at, start)
+        at_ms = (
+            min(busiest_ms(earlier.cells, start, span_ms), max(end_ms - span_ms, 0))
+            if at == "busiest"
+            else _offset_ms(at, start)
+        )
     except ValueError as error:
-        raise InputError(f"--at takes 19:00, 2024-03-04T19:00 or 19h, and --duration 2min: {error}.") from None
+        raise InputError(
+            f"--at takes 19:00, 2024-03-04T19:00 or 19h, and --duration 2min: {error}."
+        ) from None
     if not 0 <= at_ms < end_ms:
         raise InputError(f"--at {at} lies outside the run, which lasts {format_span(end_ms)} from {start}.")
     changes = zoomed(at_ms, min(span_ms, end_ms - at_ms))
     scenario = load_scenario(Path(folder))
     changes |= {"output.interval": False} if scenario.output.interval_ms else {}
     controllers = [actions] if len(earlier.actions) else []
-    return run(scenario, controllers, out=out, overrides=changes | parse_overrides(overrides), overwrite=overwrite)
+    return run(
+        scenario, controllers, out=out, overrides=changes | parse_overrides(overrides), overwrite=overwrite
+    )
 
 
 def _offset_ms(at: str, start: datetime) -> int:

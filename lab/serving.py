@@ -59,16 +59,29 @@ def serve(
         from celltwin.twin.engine import Twin
 
         server.session, server.episodes = (session := Session(Twin(loaded))), episodes
-        root = stack.enter_context(output_folder(out, (*RUN_FILES, "episode-*"), overwrite=overwrite)) if out else None
+        root = (
+            stack.enter_context(output_folder(out, (*RUN_FILES, "episode-*"), overwrite=overwrite))
+            if out
+            else None
+        )
         on_listen(server.address)
         played = 0
         while True:
             server.on_wake = lambda: None
-            server.gather(lambda: needed <= {s.role for s in session.controllers} and len(session.controllers) >= controllers)
+            server.gather(
+                lambda: (
+                    needed <= {s.role for s in session.controllers}
+                    and len(session.controllers) >= controllers
+                )
+            )
             folder = root and (root if episodes == 1 else root / f"episode-{played + 1}")
-            episode = Episode(session, folder, [seat.name for seat in session.controllers], ["actions.parquet"])
+            episode = Episode(
+                session, folder, [seat.name for seat in session.controllers], ["actions.parquet"]
+            )
             try:
-                with episode.recording(report=episodes == 1, label="Simulating" if episodes == 1 else None) as server.on_wake:
+                with episode.recording(
+                    report=episodes == 1, label="Simulating" if episodes == 1 else None
+                ) as server.on_wake:
                     server.play()
             except Left:
                 # A trainer that closes its environment is done, not dead. With a count to reach, it is a failure.
@@ -101,7 +114,11 @@ def attach(
         with SocketLink(connect, hello_of(one), key) as link:
             drive(one, link, episodes or link.network.welcome.episodes or 1)
 
-    first, *others = [controller] if isinstance(controller, Controller) else make_controllers(str(controller)) or [Controller()]
+    first, *others = (
+        [controller]
+        if isinstance(controller, Controller)
+        else make_controllers(str(controller)) or [Controller()]
+    )
     with ThreadPoolExecutor() as pool:
         beside = pool.map(play, others)
         play(first)

@@ -2,11 +2,15 @@
 
 import ast
 import hashlib
+import json
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+
+from celltwin.twin.blueprint import input_files
+from celltwin.twin.scenario import Scenario
 
 _PACKAGES = ("data", "twin", "bridge", "controllers", "lab")
 
@@ -23,6 +27,14 @@ def digest(paths: Iterable[Path]) -> str:
         with path.open("rb") as file:
             whole.update(hashlib.file_digest(file, "sha256").digest())
     return whole.hexdigest()
+
+
+def scenario_digest(scenario: Scenario) -> str:
+    """Of the network, its users and its input files' content, wherever those are kept. The seed is no part."""
+    text = scenario.model_dump_json(exclude={"seed", "description"}, exclude_defaults=True)
+    for path in input_files(scenario):
+        text = text.replace(json.dumps(str(path), ensure_ascii=False), digest([path]))
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 @cache

@@ -82,7 +82,10 @@ class Workers:
                     waiting.appendleft((index, item))
 
     def map(
-        self, function: Callable[[Item], Result], items: Iterable[Item], done: Callable[[], None] | None = None
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        done: Callable[[], None] | None = None,
     ) -> list[Result]:
         """The results in the items' order. `done` is called after each, and the first failure is raised."""
         results = {}
@@ -95,7 +98,9 @@ class Workers:
         return [results[index] for index in range(len(results))]
 
 
-def open_workers(jobs: int | Workers | None = None, cluster: str | None = None) -> AbstractContextManager[Workers]:
+def open_workers(
+    jobs: int | Workers | None = None, cluster: str | None = None
+) -> AbstractContextManager[Workers]:
     """The workers that --jobs and --cluster ask for. Those that the caller passed in stay open."""
     if cluster is None:
         return nullcontext(jobs) if isinstance(jobs, Workers) else Workers(jobs)

@@ -68,7 +68,9 @@ def chromium(need_program, tmp_path_factory):
     browser = need_program("chromium", "chromium-browser", "google-chrome")
 
     def open_page(path):
-        flags = "--headless --no-sandbox --disable-gpu --disable-background-networking --enable-logging=stderr"
+        flags = (
+            "--headless --no-sandbox --disable-gpu --disable-background-networking --enable-logging=stderr"
+        )
         command = [browser, *flags.split(), f"--user-data-dir={tmp_path_factory.mktemp('browser')}"]
         command += ["--virtual-time-budget=20000", "--dump-dom", Path(path).resolve().as_uri()]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=180, check=True)

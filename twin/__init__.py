@@ -4,7 +4,13 @@ from importlib import import_module
 from typing import Any
 
 # Loaded on first use, so that reading a scenario does not wait for Numba.
-_MODULES = {"Twin": "engine", "Meter": "counters", "Log": "log", "Scenario": "scenario", "load_scenario": "loader"}
+_MODULES = {
+    "Twin": "engine",
+    "Meter": "counters",
+    "Log": "log",
+    "Scenario": "scenario",
+    "load_scenario": "loader",
+}
 __all__ = list(_MODULES)
 
 

@@ -46,7 +46,11 @@ class Blueprint:
         self._check_groups()
 
     def flat_names(self, setting: str) -> list[str]:
-        return [f"{setting}.{name}" for name in self.layout.carrier_names] if setting == PER_CARRIER else [setting]
+        return (
+            [f"{setting}.{name}" for name in self.layout.carrier_names]
+            if setting == PER_CARRIER
+            else [setting]
+        )
 
     def find_settings(self, names: Iterable[str], key: str) -> list[str]:
         known = [*self.settings, PER_CARRIER]
@@ -96,7 +100,9 @@ class Blueprint:
             return 1.0
         period_ms = min(role.period_ms for role in self.roles.values())
         if window_ms > period_ms:
-            raise InputError(f"training_window: must not exceed the control period, {format_span(period_ms)}.")
+            raise InputError(
+                f"training_window: must not exceed the control period, {format_span(period_ms)}."
+            )
         return period_ms / window_ms
 
     def _role_settings(self, name: str, role: Role) -> list[str]:
@@ -162,7 +168,9 @@ class _Same:
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
-        stamps = [(path.stat().st_mtime_ns, path.stat().st_size) for path in input_files(scenario) if path.exists()]
+        stamps = [
+            (path.stat().st_mtime_ns, path.stat().st_size) for path in input_files(scenario) if path.exists()
+        ]
         ignored = {"seed", "description", "controllers", "output", "warm_up_ms"}
         self._key = (scenario.model_dump_json(exclude=ignored), *stamps)
 

@@ -34,11 +34,15 @@ COUNTERS = {
     "user_throughput_mbps": Counter(
         "Mbit/s", "Users' bits over the time they had data waiting", {s.USER_BITS: 1e-3}, {s.ACTIVE_MS: 1}
     ),
-    "cqi": Counter("0 to 15", "Mean wideband CQI of UEs being served", {s.CQI_SUM: 1 / s.CQI_PARTS}, {s.CQI_MS: 1}),
+    "cqi": Counter(
+        "0 to 15", "Mean wideband CQI of UEs being served", {s.CQI_SUM: 1 / s.CQI_PARTS}, {s.CQI_MS: 1}
+    ),
     "idle_users": Counter("UEs", "Mean number camped in RRC idle", {s.IDLE_MS: 1}, _TIME),
     "dropped_mb": Counter("MB", "Given up when patience ended", {s.DROPPED_BITS: _MB}),
     "spectral_efficiency": Counter("bit/s/Hz", "Delivered over the whole bandwidth", _ALL_BITS, _TIME),
-    "bler": Counter("share", "First transmissions that failed (tti only)", {s.BLOCK_ERRORS: 1}, {s.FIRST_BLOCKS: 1}),
+    "bler": Counter(
+        "share", "First transmissions that failed (tti only)", {s.BLOCK_ERRORS: 1}, {s.FIRST_BLOCKS: 1}
+    ),
     "downloads": Counter("count", "Files completed", {s.DOWNLOADS: 1}),
     "dropped_sessions": Counter("count", "Sessions given up", {s.DROPPED_SESSIONS: 1}),
     "connections": Counter("count", "RRC connections set up", {s.CONNECTIONS: 1}),
@@ -50,7 +54,9 @@ COUNTERS = {
     "energy_kwh": Counter("kWh", "Drawn, by the EARTH model", {s.ENERGY_UJ: 1 / 3.6e12}),
     "on_share": Counter("share", "Time switched on", {s.ON_MS: 1}, _TIME),
     "iot_volume_mb": Counter("MB", "Delivered to IoT devices", {s.IOT_BITS: _MB}),
-    "iot_active_users": Counter("UEs", "Mean number of IoT devices with data waiting", {s.IOT_ACTIVE_MS: 1}, _TIME),
+    "iot_active_users": Counter(
+        "UEs", "Mean number of IoT devices with data waiting", {s.IOT_ACTIVE_MS: 1}, _TIME
+    ),
 }
 _WITHOUT_LAST_TTI = Counter(
     "Mbit/s", "", {s.USER_BITS: 1e-3, s.LAST_TTI_BITS: -1e-3}, {s.ACTIVE_MS: 1, s.LAST_TTI_MS: -1}

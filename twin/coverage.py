@@ -39,7 +39,9 @@ def coverage_at(blueprint: Blueprint, place_m: Array) -> Coverage:
     others_mw = (10 ** (level_dbm[..., 1:] / 10)).sum(axis=-1) + spots["rest_mw"]
     sinr_db = level_dbm[..., 0] - 10 * np.log10(others_mw + 10 ** (noise_dbm(blueprint.scenario.link) / 10))
     cell, lead_db = spots["cell"].astype(int), level_dbm[..., 0] - level_dbm[..., 1]
-    return Coverage(place_m, cell[..., 0], spots["gain_db"][..., 0], level_dbm[..., 0], sinr_db, cell[..., 1], lead_db)
+    return Coverage(
+        place_m, cell[..., 0], spots["gain_db"][..., 0], level_dbm[..., 0], sinr_db, cell[..., 1], lead_db
+    )
 
 
 def coverage_grid(blueprint: Blueprint, side_pixels: int = 160) -> Coverage:
@@ -49,8 +51,12 @@ def coverage_grid(blueprint: Blueprint, side_pixels: int = 160) -> Coverage:
     west_m, east_m = (layout.sector_m.real - reach_m).min(), (layout.sector_m.real + reach_m).max()
     south_m, north_m = (layout.sector_m.imag - reach_m).min(), (layout.sector_m.imag + reach_m).max()
     pixel_m = max(east_m - west_m, north_m - south_m) / side_pixels
-    columns, rows = (int(np.ceil(span_m / pixel_m / _BLOCK)) * _BLOCK for span_m in (east_m - west_m, north_m - south_m))
-    place_m = complex(west_m, south_m) + pixel_m * (np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5))
+    columns, rows = (
+        int(np.ceil(span_m / pixel_m / _BLOCK)) * _BLOCK for span_m in (east_m - west_m, north_m - south_m)
+    )
+    place_m = complex(west_m, south_m) + pixel_m * (
+        np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5)
+    )
     found = coverage_at(blueprint, place_m.reshape(-1, _BLOCK))
     return Coverage(*(values.reshape(rows, columns, *values.shape[2:]) for values in vars(found).values()))
 
@@ -67,10 +73,16 @@ def neighbour_graph(blueprint: Blueprint) -> "nx.Graph":
     disc = np.sqrt((turn + 0.5) / len(turn)) * np.exp(1j * turn * np.pi * (3 - np.sqrt(5)))
     found = coverage_at(blueprint, layout.sector_m[:, None] + abs(layout.sector_reach_m)[:, None] * disc)
     border = (found.lead_db < _BORDER_DB) & (found.runner_up < len(layout.plans))
-    pairs, points = np.unique(np.sort([found.cell[border], found.runner_up[border]], axis=0), axis=1, return_counts=True)
+    pairs, points = np.unique(
+        np.sort([found.cell[border], found.runner_up[border]], axis=0), axis=1, return_counts=True
+    )
     for (a, b), count in zip(pairs.T, points, strict=True):
         graph.add_edge(layout.cell_names[a], layout.cell_names[b], kind="intra", weight=count / len(turn))
-    by_sector = itertools.groupby(sorted(layout.plans, key=lambda plan: plan.sector), lambda plan: plan.sector)
+    by_sector = itertools.groupby(
+        sorted(layout.plans, key=lambda plan: plan.sector), lambda plan: plan.sector
+    )
     for _, plans in by_sector:
-        graph.add_edges_from(itertools.combinations([plan.name for plan in plans], 2), kind="inter", weight=1.0)
+        graph.add_edges_from(
+            itertools.combinations([plan.name for plan in plans], 2), kind="inter", weight=1.0
+        )
     return graph

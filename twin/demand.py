@@ -95,7 +95,9 @@ def demand_curves(blueprint: Blueprint) -> Curves:
             events[sector] += (number,)  # type: ignore[assignment]
 
     recipes: dict[tuple[str | tuple[int, ...], float, tuple[int, ...]], int] = {}
-    of_sector = np.array([recipes.setdefault(r, len(recipes)) for r in zip(sources, scales, events, strict=True)])
+    of_sector = np.array(
+        [recipes.setdefault(r, len(recipes)) for r in zip(sources, scales, events, strict=True)]
+    )
     if len(recipes) * span_ms / step_ms > MOST_LEVELS:
         raise InputError(
             f"demand: {len(recipes)} curves of {span_ms // step_ms:,} steps are over the limit of "
@@ -106,8 +108,12 @@ def demand_curves(blueprint: Blueprint) -> Curves:
     for (source, scale, numbers), curve in recipes.items():
         if isinstance(source, str):
             into_ms = time_ms + (start - start.replace(second=0, microsecond=0)) // _MS
-            minutes = pattern_levels(source, start, span_ms // MINUTE_MS + 1, noise=demand.noise, seed=demand.seed)
-            levels[curve] = scale * (demand.steady_share + (1 - demand.steady_share) * minutes[into_ms // MINUTE_MS])
+            minutes = pattern_levels(
+                source, start, span_ms // MINUTE_MS + 1, noise=demand.noise, seed=demand.seed
+            )
+            levels[curve] = scale * (
+                demand.steady_share + (1 - demand.steady_share) * minutes[into_ms // MINUTE_MS]
+            )
         elif trace:
             levels[curve] = scale / unit * _series(trace, source)[_trace_steps(trace, start, time_ms)]
         for event in (demand.events[number] for number in numbers):

@@ -69,7 +69,9 @@ class Twin(simpy.Environment):
         return self.start + timedelta(milliseconds=round(now_ms * self.blueprint.speedup))
 
     def times_at(self, now_ms: Array) -> Array:
-        return np.datetime64(self.start, "ms") + np.rint(now_ms * self.blueprint.speedup).astype("timedelta64[ms]")
+        return np.datetime64(self.start, "ms") + np.rint(now_ms * self.blueprint.speedup).astype(
+            "timedelta64[ms]"
+        )
 
     @property
     def time(self) -> datetime:
@@ -113,7 +115,9 @@ class Twin(simpy.Environment):
             self._order(loop.ADVANCE, int(self._now))
 
     def _drain(self) -> None:
-        entries, grants = (self.memory[name][: self._journal[n]].copy() for n, name in enumerate(("entry", "grant")))
+        entries, grants = (
+            self.memory[name][: self._journal[n]].copy() for n, name in enumerate(("entry", "grant"))
+        )
         self._journal[0] = self._journal[1] = 0
         self.memory["journal"]["stop"] = False
         for listener in self.listeners:
@@ -183,18 +187,29 @@ class Twin(simpy.Environment):
 
     def knobs(self, cells: Array, settings: Iterable[str]) -> Knobs:
         names = self.blueprint.find_settings(settings, "setting")
-        return Knobs(self.blueprint, self.memory["cell"], lambda: self._order(loop.APPLY_SETTINGS), cells, names)
+        return Knobs(
+            self.blueprint, self.memory["cell"], lambda: self._order(loop.APPLY_SETTINGS), cells, names
+        )
 
-    def set(self, cells: str | Iterable[str], settings: Mapping[str, float] | None = None, **more: float) -> None:
+    def set(
+        self, cells: str | Iterable[str], settings: Mapping[str, float] | None = None, **more: float
+    ) -> None:
         """Changes settings now: `twin.set("S1-1-B4", on=False)`."""
         given = {**(settings or {}), **more}
-        flat = {name: value for key, value in given.items() for name in self.blueprint.find_settings([key], "setting")}
+        flat = {
+            name: value
+            for key, value in given.items()
+            for name in self.blueprint.find_settings([key], "setting")
+        }
         chosen = self.layout.select(cells)
         self.blueprint.check_in_focus(chosen, flat, "set")
         self._set(chosen, flat)
 
     def _set(self, cells: Array, settings: Mapping[str, float]) -> None:
-        knobs, values = self.knobs(cells, settings), np.repeat(np.array(list(settings.values()), float), len(cells))
+        knobs, values = (
+            self.knobs(cells, settings),
+            np.repeat(np.array(list(settings.values()), float), len(cells)),
+        )
         knobs.check(values)
         knobs.write(values)
 
@@ -236,20 +251,26 @@ class Twin(simpy.Environment):
         if not 0 <= seed < 2**63:
             raise InputError(f"A seed must be from 0 to 2**63 - 1, not {seed}.")
         self._take(Snapshot(self.blueprint, seed, 0, self.world.tables))
-        self.memory["run"]["key"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> np.uint64(1)
+        self.memory["run"]["key"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> np.uint64(
+            1
+        )
         self._order(loop.BEGIN)
         self._plan_change()
         self.advance(0)
 
     def snapshot(self) -> Snapshot:
         """The network's state. Users' SimPy processes are not part of it."""
-        tables = {name: self.memory[name].view(np.uint8).copy() for name in stored.live_tables(self.memory["run"])}
+        tables = {
+            name: self.memory[name].view(np.uint8).copy() for name in stored.live_tables(self.memory["run"])
+        }
         typed = {name: table.view(state.STATE_TABLES[name]) for name, table in tables.items()}
         return Snapshot(self.blueprint, self.seed, self._changes_made, typed)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Returns to a snapshot of this scenario. Users' processes end."""
-        if snapshot.blueprint is not self.blueprint and not stored.same_world(snapshot.blueprint, self.blueprint):
+        if snapshot.blueprint is not self.blueprint and not stored.same_world(
+            snapshot.blueprint, self.blueprint
+        ):
             raise InputError("That snapshot is of another scenario.")
         self._take(snapshot)
         self._plan_change()

@@ -11,7 +11,9 @@ from celltwin.twin.radio_map import RadioMap, element_dbm
 from celltwin.twin.tables import Tables, watch_tables
 
 _MARGIN_DB = 6.0
-_BUSY_SLOT_BITS = 13  # 8 s, about a session. Quicker changes would average out within a download, and flatter it.
+_BUSY_SLOT_BITS = (
+    13  # 8 s, about a session. Quicker changes would average out within a download, and flatter it.
+)
 _PILOT_DROPS, _PILOT_SETTLE_MS, _PILOT_MS = 10, 40_000, 80_000
 
 
@@ -49,7 +51,9 @@ def narrow(tables: Tables, whole: Tables, blueprint: Blueprint, distance_m: Arra
     cell, outside = tables["cell"][:-1], ~blueprint.simulated
     cell["simulated"] = blueprint.simulated
     cell["activity"][outside], cell["busy_below"][outside] = 1, 0
-    cell["busy_key"] = np.random.default_rng(0).integers(2**64, size=len(cell), dtype=np.uint64) | np.uint64(1)
+    cell["busy_key"] = np.random.default_rng(0).integers(2**64, size=len(cell), dtype=np.uint64) | np.uint64(
+        1
+    )
 
 
 def _pilot_loads(whole: Tables) -> Array:

@@ -19,7 +19,12 @@ class Knobs:
     """The order is setting by setting, and within each, cell by cell."""
 
     def __init__(
-        self, blueprint: Blueprint, table: Array, apply: Callable[[], None], cells: Array, settings: Sequence[str]
+        self,
+        blueprint: Blueprint,
+        table: Array,
+        apply: Callable[[], None],
+        cells: Array,
+        settings: Sequence[str],
     ) -> None:
         self._apply, self._blueprint, self.cells, self.settings = apply, blueprint, cells, list(settings)
         self._floats, self._integers, self._changed = table.view("f8"), table.view("i8"), table["changed"]
@@ -32,7 +37,9 @@ class Knobs:
         self._cell = np.tile(cells, len(settings))
         self._reach = np.repeat([_REACH.get(name, state.OWN_UES) for name in settings], len(cells))
         self.low, self.high, self.whole = (
-            np.repeat(np.array([getattr(blueprint.settings[name], trait) for name in settings], kind), len(cells))
+            np.repeat(
+                np.array([getattr(blueprint.settings[name], trait) for name in settings], kind), len(cells)
+            )
             for trait, kind in (("low", float), ("high", float), ("whole", bool))
         )
         self._any_whole = bool(self.whole.any())
@@ -50,9 +57,14 @@ class Knobs:
         if not valid.all():
             index = int(valid.argmin())
             name = self.settings[index // len(self.cells)]
-            setting, cell = self._blueprint.settings[name], self._blueprint.layout.cell_names[self._cell[index]]
+            setting, cell = (
+                self._blueprint.settings[name],
+                self._blueprint.layout.cell_names[self._cell[index]],
+            )
             kind = "a whole number" if setting.whole else "a number"
-            raise InputError(f"{name} of {cell} must be {kind} from {setting.range_text}, not {values[index]:g}.")
+            raise InputError(
+                f"{name} of {cell} must be {kind} from {setting.range_text}, not {values[index]:g}."
+            )
 
     def write(self, values: Array) -> None:
         """Takes checked values. One that is already in force disturbs nothing."""

@@ -22,10 +22,14 @@ class Kpi:
 
 
 KPIS = {
-    "t_min_mbps": Kpi("The lowest user throughput among the controlled cells, averaged over control periods", 1),
+    "t_min_mbps": Kpi(
+        "The lowest user throughput among the controlled cells, averaged over control periods", 1
+    ),
     "t_std_mbps": Kpi("The standard deviation of the same, likewise", -1),
     "user_throughput_mbps": Kpi("Users' bits over the time they had data waiting", 1),
-    "user_p5_mbps": Kpi("The 5th percentile over UEs of their own throughput, set-up and outages included", 1),
+    "user_p5_mbps": Kpi(
+        "The 5th percentile over UEs of their own throughput, set-up and outages included", 1
+    ),
     "spectral_efficiency": Kpi("Delivered bit/s/Hz, averaged over cells", 1),
     "prb_utilisation": Kpi("The share of resource blocks in use, averaged over cells", -1),
     "dl_volume_mb": Kpi("Delivered, IoT included", 1),

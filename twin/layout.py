@@ -132,7 +132,9 @@ def lay_out(scenario: Scenario) -> Layout:
     if isinstance(network.sites, str):
         return _from_table(Path(network.sites), network, bands)
     if isinstance(network.sites, int) and 3 * network.sites * len(bands) > MOST_CELLS:
-        raise InputError(f"network.sites: {network.sites:,} sites are over the limit of {MOST_CELLS:,} cells.")
+        raise InputError(
+            f"network.sites: {network.sites:,} sites are over the limit of {MOST_CELLS:,} cells."
+        )
     sites = _grid(network.sites, network.site_distance_m) if isinstance(network.sites, int) else network.sites
     plans = []
     for site in sites:
@@ -177,7 +179,9 @@ def _grid(sites: int, distance_m: float) -> list[Site]:
         for side in range(6)
         for step in range(ring)
     ]
-    return [Site(name=f"S{n}", x_m=round(at.real, 6), y_m=round(at.imag, 6)) for n, at in enumerate(places, 1)]
+    return [
+        Site(name=f"S{n}", x_m=round(at.real, 6), y_m=round(at.imag, 6)) for n, at in enumerate(places, 1)
+    ]
 
 
 def _spacing_m(site_m: NDArray[np.complex128], alone_m: float) -> NDArray[np.float64]:
@@ -221,7 +225,9 @@ def _from_table(path: Path, network: Network, bands: dict[str, Band]) -> Layout:
 
 
 def _band_of(row: dict[Any, Any], bands: dict[str, Band], path: Path) -> Band:
-    declared = next((band for band in bands.values() if band.name.casefold() == row["carrier"].casefold()), None)
+    declared = next(
+        (band for band in bands.values() if band.name.casefold() == row["carrier"].casefold()), None
+    )
     frequency_mhz, bandwidth_mhz = row["frequency_mhz"], row["bandwidth_mhz"]
     if math.isnan(frequency_mhz):
         if declared is None:

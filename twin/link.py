@@ -67,7 +67,11 @@ def configure_link(config: Any, link: Link) -> None:
         efficiency = transport_block_bits()[:, 50] / (50 * data_elements)
         cqi_db, usable = CQI_DB, efficiency <= _HIGHEST_EFFICIENCY
         mcs_db = np.interp(efficiency, np.r_[CQI_EFFICIENCY, 6.5], np.r_[CQI_DB, 26.4])
-    config["cqi_sinr"], config["cqi_efficiency"], config["mcs_db"] = 10 ** (cqi_db / 10), CQI_EFFICIENCY, mcs_db
+    config["cqi_sinr"], config["cqi_efficiency"], config["mcs_db"] = (
+        10 ** (cqi_db / 10),
+        CQI_EFFICIENCY,
+        mcs_db,
+    )
 
     # Steps are read at their upper edge, so that a value right on a threshold meets it.
     efficiency = (1 + np.arange(len(config["db_of_efficiency"]))) / state.STEPS_PER_BIT

@@ -91,7 +91,9 @@ def parse_value(text: str) -> Any:
     """A TOML value, or else the text itself, so that words need no quotes."""
     text = text.strip()
     try:
-        return tomllib.loads(f"value = {text.lower() if text.lower() in ('true', 'false') else text}")["value"]
+        return tomllib.loads(f"value = {text.lower() if text.lower() in ('true', 'false') else text}")[
+            "value"
+        ]
     except (tomllib.TOMLDecodeError, RecursionError):
         return text
 
@@ -227,7 +229,11 @@ def _hint(key: str, fields: Raw) -> str:
 def _explained(error: ValidationError, layers: list[tuple[str, Raw]], label: str) -> str:
     # Of the alternatives of a union, the one that got furthest is the one that was meant.
     problem = max(error.errors(), key=lambda one: len(one["loc"]))
-    place = [str(part) for part in problem["loc"] if not re.search(r"\[|^(constrained-)?(int|str|float)$", str(part))]
+    place = [
+        str(part)
+        for part in problem["loc"]
+        if not re.search(r"\[|^(constrained-)?(int|str|float)$", str(part))
+    ]
     label = next((name for name, layer in reversed(layers) if place and _holds(layer, place)), label)
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if problem["type"] == "missing":

@@ -18,7 +18,12 @@ class Log:
     """Collects from now on. `ttis` is the stretch, in milliseconds, whose grants are kept."""
 
     def __init__(
-        self, twin: "Twin", *, events: bool = False, downloads: bool = False, ttis: tuple[int, int] | None = None
+        self,
+        twin: "Twin",
+        *,
+        events: bool = False,
+        downloads: bool = False,
+        ttis: tuple[int, int] | None = None,
     ) -> None:
         self._twin = twin
         self._wanted = {"events": events, "downloads": downloads, "ttis": ttis is not None}

@@ -64,7 +64,10 @@ class Population:
         self.home = each([batch.home for batch in batches], int)
         self.place_m = each([batch.place_m for batch in batches], complex)
         self.key = each([_key(batch.label) for batch in batches], np.uint64)
-        self.key += np.array([number for batch in batches for number in batch.numbers], np.uint64)
+        numbers = np.array([number for batch in batches for number in batch.numbers], np.uint64)
+        # Steps of the golden ratio spread evenly, so even a few UEs meet their camping shares.
+        self.camping_draw = ((self.key / 2**63 + numbers * (math.sqrt(5) - 1) / 2) % 1).clip(0, 1 - 1e-6)
+        self.key += numbers
         self.traffic = np.array([_TRAFFIC[group.traffic] for group in self.groups], int)[self.group]
 
     def _home(self, centre_m: complex, radius_m: float, mast_m: complex | None = None) -> int:
@@ -88,14 +91,19 @@ class Population:
 
         def around(numbers: range, centre_m: complex, radius_m: float = 0) -> _Batch:
             sector = int(abs(layout.sector_m - centre_m).argmin())
-            return _Batch(index, name, numbers, sector, self._home(centre_m, radius_m) if radius_m else -1, centre_m)
+            return _Batch(
+                index, name, numbers, sector, self._home(centre_m, radius_m) if radius_m else -1, centre_m
+            )
 
         sectors = layout.select_sectors(group.sectors, f"ues.{name}.sectors").tolist()
         if group.positions_m:
             return [around(range(n, n + 1), complex(*at)) for n, at in enumerate(group.positions_m)]
         if group.per_sector is not None:
             numbers = range(group.per_sector)
-            return [_Batch(index, f"{name}/{layout.sector_names[s]}", numbers, s, self._sector_home(s)) for s in sectors]
+            return [
+                _Batch(index, f"{name}/{layout.sector_names[s]}", numbers, s, self._sector_home(s))
+                for s in sectors
+            ]
         if group.route_m:
             corners_m = np.array([complex(*at) for at in group.route_m])
             reach_m = group.crowd_radius_m + 2 * self.pixel_m
@@ -132,7 +140,9 @@ class Population:
         row["movement"] = getattr(state, group.movement.upper())
         row["fading_speed_mps"] = STANDING_SPEED_MPS if group.movement == "static" else group.speed_mps
         row["speed_m_per_ms"] = group.speed_mps / 1000
-        row["move_period_ms"] = state.SAMPLE_MS * math.ceil(1000 * self.pixel_m / group.speed_mps / state.SAMPLE_MS)
+        row["move_period_ms"] = state.SAMPLE_MS * math.ceil(
+            1000 * self.pixel_m / group.speed_mps / state.SAMPLE_MS
+        )
         row["first_corner"], row["corners"] = len(self._corners), len(group.route_m)
         self._corners += group.route_m
         row["files_per_session"], row["patience_ms"] = group.files_per_session, group.patience_ms

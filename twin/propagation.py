@@ -55,7 +55,9 @@ class Terrain:
     def __init__(self, model: Propagation, seed: int, site_names: list[str]) -> None:
         self._model, self._seed = model, seed
         keys = [crc32(name.encode()) for name in site_names]
-        self._origins = np.array([np.random.default_rng([seed, key]).integers(_SIDE, size=(4, 2)) for key in keys])
+        self._origins = np.array(
+            [np.random.default_rng([seed, key]).integers(_SIDE, size=(4, 2)) for key in keys]
+        )
         self._common = np.random.default_rng([seed, 2**32]).integers(_SIDE, size=(4, 2))
 
     def _normal(self, place_m: Array, distance_m: float, origin: Array) -> Array:
@@ -120,6 +122,8 @@ class Terrain:
         clear_db = 28 + band_db + np.where(distance_m < break_m, 22 * log_m, beyond_db)
         blocked_db = np.maximum(clear_db, 13.54 + 39.09 * log_m + band_db - 0.6 * (ue_m - UE_HEIGHT_M))
         origin = self._origins[site, 0]
-        outdoor_db = np.where(clear, 4 * self._normal(place_m, 37, origin), 6 * self._normal(place_m, 50, origin))
+        outdoor_db = np.where(
+            clear, 4 * self._normal(place_m, 37, origin), 6 * self._normal(place_m, 50, origin)
+        )
         extra_db = np.where(indoor, 20 + inside_m / 2 + 7 * self._normal(place_m, 7, origin), outdoor_db)
         return np.where(clear, clear_db, blocked_db) + extra_db, ue_m

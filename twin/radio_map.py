@@ -106,12 +106,16 @@ class _Masts:
         off_axis_deg = np.degrees(np.arctan2(offset_m.real, offset_m.imag)) - self._azimuth_deg[near]
         depression_deg = np.degrees(np.arctan2(mast_m - ue_m, distance_m))
         gain_db = antenna_gain_db(self._antenna, off_axis_deg, depression_deg, self._tilt_deg[near]) - loss_db
-        gain_db = np.where(self._rank[near] == self._silent, np.float32(SILENT_DB), gain_db.astype(np.float32))
+        gain_db = np.where(
+            self._rank[near] == self._silent, np.float32(SILENT_DB), gain_db.astype(np.float32)
+        )
 
         def listed(values: Array, pad: float) -> Array:
             values = values.reshape(*values.shape[:2], -1)
             missing = HEARD - values.shape[2]
-            return np.pad(values, [(0, 0), (0, 0), (0, missing)], constant_values=pad) if missing > 0 else values
+            return (
+                np.pad(values, [(0, 0), (0, 0), (0, missing)], constant_values=pad) if missing > 0 else values
+            )
 
         gain_db = listed(gain_db, SILENT_DB)
         level_db = gain_db + listed(self._power_db[near], 0)
@@ -135,14 +139,19 @@ class RadioMap:
     pixels: int
 
 
-def draw_map(blueprint: Blueprint, centre_m: Array, radius_m: Array, listed_m: Array, pixel_m: float) -> RadioMap:
+def draw_map(
+    blueprint: Blueprint, centre_m: Array, radius_m: Array, listed_m: Array, pixel_m: float
+) -> RadioMap:
     """A map that covers these discs and listed places."""
     tile_m, radius_m = TILE * pixel_m, radius_m + pixel_m / 4
     corner_m, tile = 0j, np.zeros((0, 0), np.int32)
     if len(centre_m):
         # Tiles lie on one grid whatever the discs are, so that adding a group moves no pixel.
         low = np.floor(np.array([centre_m.imag - radius_m, centre_m.real - radius_m]).T / tile_m).astype(int)
-        high = np.floor(np.array([centre_m.imag + radius_m, centre_m.real + radius_m]).T / tile_m).astype(int) + 1
+        high = (
+            np.floor(np.array([centre_m.imag + radius_m, centre_m.real + radius_m]).T / tile_m).astype(int)
+            + 1
+        )
         first = low.min(axis=0)
         _check_size(np.prod(high.max(axis=0) - first) / 4, pixel_m)
         corner_m, needed = complex(first[1], first[0]) * tile_m, np.zeros(high.max(axis=0) - first, bool)

@@ -50,7 +50,9 @@ def _measured(link_json: str, frequency_mhz: float, bandwidth_mhz: float, speed_
 
     rates, counts = new_table("rates", state.MOST_SHARERS), np.unique(_SHARERS)
     rates["bits_per_ms"] = _spread(total[..., state.USER_BITS] / _MEASURE_MS, counts)
-    rates["cqi_parts"] = np.rint(_spread(total[..., state.CQI_SUM] / total[..., state.CQI_MS].clip(1), counts))
+    rates["cqi_parts"] = np.rint(
+        _spread(total[..., state.CQI_SUM] / total[..., state.CQI_MS].clip(1), counts)
+    )
     return rates
 
 

@@ -55,9 +55,17 @@ def _input_digests(scenario: Scenario) -> dict[str, str]:
 
 
 def save(snapshot: Snapshot, scenario: Scenario, path: Path) -> None:
-    header = {"format": FORMAT, "version": VERSION, "seed": snapshot.seed, "changes_made": snapshot.changes_made}
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "seed": snapshot.seed,
+        "changes_made": snapshot.changes_made,
+    }
     header |= {"scenario": dump_scenario(scenario), "inputs": _input_digests(scenario)}
-    tables: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **snapshot.tables}
+    tables: dict[str, Any] = {
+        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
+        **snapshot.tables,
+    }
     partial = path.with_name(f"{path.name}.partial")
     with partial.open("wb") as file:
         np.savez_compressed(file, **tables)
@@ -83,7 +91,9 @@ def _opened(path: Path, header: dict[str, Any], saved: Any) -> tuple[Scenario, S
     if header["format"] != FORMAT:
         raise ValueError("another format")
     if header["version"] > VERSION:
-        raise InputError(f"{path}: version {header['version']} is newer than this celltwin reads. Upgrade celltwin.")
+        raise InputError(
+            f"{path}: version {header['version']} is newer than this celltwin reads. Upgrade celltwin."
+        )
     scenario = load_scenario(tomllib.loads(header["scenario"]))
     for name, digest in _input_digests(scenario).items():
         if header["inputs"][name] != digest:
@@ -110,6 +120,10 @@ def _check_indices(tables: Mapping[str, Array], fresh: Mapping[str, Array]) -> N
         for field, (low, end) in ranges[name].items():
             if ((tables[name][field] < low) | (tables[name][field] >= end)).any():
                 raise ValueError(f"{name}.{field} is out of range")
-    for name, fields in {"ue": ("group", "home", "stream"), "cell": ("carrier", "curve"), "carrier": ("prbs",)}.items():
+    for name, fields in {
+        "ue": ("group", "home", "stream"),
+        "cell": ("carrier", "curve"),
+        "carrier": ("prbs",),
+    }.items():
         if any((tables[name][field] != fresh[name][field]).any() for field in fields):
             raise ValueError(f"its table {name} does not fit its scenario")

@@ -23,7 +23,12 @@ def blank_tables(link: Link, rrc: Rrc, bands: Sequence[Band], cell_carrier: Arra
     rows["block"] = cells * state.HARQ_MS * state.MOST_GROUPS
     tables = {name: new_table(name, rows.get(name, 0)) for name in state.FIXED_TABLES | state.STATE_TABLES}
     config = tables["config"][0]
-    config["cells"], config["ues"], config["carriers"], config["timer_leaves"] = cells, ues, len(bands), leaves
+    config["cells"], config["ues"], config["carriers"], config["timer_leaves"] = (
+        cells,
+        ues,
+        len(bands),
+        leaves,
+    )
     config["speedup"], config["demand_steps"], config["demand_step_ms"] = 1, 1, 1
     configure_link(config, link)
     _configure_rrc(config, rrc)

@@ -31,7 +31,9 @@ class Directory(Generic[View]):
 
     def __getitem__(self, key: str | int) -> View:
         if isinstance(key, str):
-            return self._view(self._index[key if key in self._index else find_name(key, self.names, self._kind)])
+            return self._view(
+                self._index[key if key in self._index else find_name(key, self.names, self._kind)]
+            )
         return self._view(range(len(self))[key])
 
 
@@ -127,7 +129,9 @@ class Ue(_View):
 
     def hand_over(self, cell: "Cell | str") -> bool:
         """Orders a handover, and returns whether it began."""
-        return self.twin.hand_over(self.index, (self.twin.cells[cell] if isinstance(cell, str) else cell).index)
+        return self.twin.hand_over(
+            self.index, (self.twin.cells[cell] if isinstance(cell, str) else cell).index
+        )
 
 
 class Cell(_View):

@@ -44,7 +44,11 @@ class World:
         scenario, layout, people = self.scenario, self.layout, self.people
         tables = blank_tables(scenario.link, scenario.rrc, layout.bands, layout.carrier, len(ues))
         tables["run"]["fidelity"] = state.FLOW if flow else state.TTI
-        tables |= {"group": people.group_table.copy(), "home": people.home_table, "corner": people.corner_table}
+        tables |= {
+            "group": people.group_table.copy(),
+            "home": people.home_table,
+            "corner": people.corner_table,
+        }
         tables |= {"tile": self.map.tile.ravel(), "spot": self.map.spots.ravel()}
         config = tables["config"][0]
         config["west_m"], config["south_m"] = self.map.corner_m.real, self.map.corner_m.imag
@@ -66,18 +70,26 @@ class World:
         for carrier, name in enumerate(self.blueprint.flat_names(PER_CARRIER)):
             cell[PER_CARRIER][:, carrier] = values[name]
         cell["payload"], cell["quality"] = 1 - values["overhead"], 10 ** (values["quality_offset_db"] / 10)
-        cell["peak_bits"], cell["curve"] = 1000 * values["peak_rate_mbps"], self.curves.of_sector[self.layout.sector]
+        cell["peak_bits"], cell["curve"] = (
+            1000 * values["peak_rate_mbps"],
+            self.curves.of_sector[self.layout.sector],
+        )
 
     def _fill_ues(self, ue: Any, ues: Array) -> None:
         people = self.people
-        for name in ("key", "group", "home", "traffic"):
+        for name in ("key", "group", "home", "traffic", "camping_draw"):
             ue[name] = getattr(people, name)[ues]
         ue["cell"] = self.layout.first_cell[people.sector[ues]]
         ue["x_m"], ue["y_m"] = people.place_m[ues].real, people.place_m[ues].imag
         ue["place"] = (self.map.pixels + np.cumsum(people.home < 0) - 1)[ues]
 
     def _fill_demand(self, tables: Tables, ues: Array) -> None:
-        people, curves, speedup, config = self.people, self.curves, self.blueprint.speedup, tables["config"][0]
+        people, curves, speedup, config = (
+            self.people,
+            self.curves,
+            self.blueprint.speedup,
+            tables["config"][0],
+        )
         config["day_ms"], config["speedup"] = curves.day_ms, speedup
         config["demand_steps"], config["demand_step_ms"] = curves.levels.shape[1], curves.step_ms / speedup
         pairs = people.group[ues] * len(curves.levels) + curves.of_sector[people.sector[ues]]

@@ -1,5 +1,7 @@
 """The baselines: fixed thresholds, thresholds that follow load, and cell offsets that follow load."""
 
+from typing import Any
+
 import numpy as np
 
 from celltwin.bridge.controller import Controller
@@ -7,18 +9,21 @@ from celltwin.bridge.link import Array, Network, Observation, Settings
 from celltwin.bridge.task import RSRP_RANGE_DBM
 
 _TARGET = "imlb_target_dbm"
-_CONNECTED_DBM = {"a2_threshold_dbm": -108.0, "a5_threshold1_dbm": -110.0, "a5_threshold2_dbm": -104.0}
-_WIDEST_TARGET_DBM = -95.0
+_CONNECTED_DBM = {"a2_threshold_dbm": -114.0, "a5_threshold1_dbm": -116.0, "a5_threshold2_dbm": -112.0}
+_SERVING = ("a2_threshold_dbm", "a5_threshold1_dbm")
+_WIDEST_TARGET_DBM = -105.0
+_COVERAGE_LAYER_MHZ = 1000
 
 
-def rule_settings(network: Network) -> dict[str, float]:
-    """A narrow carrier must be stronger to draw idle UEs, and so must a low one, whose RSRP is high anyway."""
-    targets = {
-        f"{_TARGET}.{cell.carrier}": _WIDEST_TARGET_DBM
-        + round(21 * np.log10(2300 / cell.frequency_mhz) + 20 * np.log10(20 / cell.bandwidth_mhz))
-        for cell in network.cells
-    }
-    return _CONNECTED_DBM | {name: min(dbm, RSRP_RANGE_DBM[1]) for name, dbm in targets.items()}
+def rule_settings(network: Network) -> dict[str, Any]:
+    """Idle UEs go to wide carriers first, and never to the coverage layer. Narrow ones let weak UEs go early."""
+    frequency_mhz, bandwidth_mhz = np.array([(c.frequency_mhz, c.bandwidth_mhz) for c in network.cells]).T
+    spared = frequency_mhz < _COVERAGE_LAYER_MHZ
+    # A narrow or low carrier has a higher RSRP at the same place, and a narrow one less to give.
+    handicap_db = np.rint(21 * np.log10(2300 / frequency_mhz) + 20 * np.log10(20 / bandwidth_mhz)) * ~spared
+    settings = {name: dbm + handicap_db * (name in _SERVING) for name, dbm in _CONNECTED_DBM.items()}
+    targets_dbm = np.where(spared, RSRP_RANGE_DBM[1], _WIDEST_TARGET_DBM + handicap_db)
+    return settings | {f"{_TARGET}.{c.carrier}": dbm for c, dbm in zip(network.cells, targets_dbm, strict=True)}
 
 
 class _Rivals:
@@ -46,7 +51,9 @@ class Adaptive(Controller):
 
     counters, settings = ("prb_utilisation",), (*_CONNECTED_DBM, _TARGET)
 
-    def __init__(self, threshold: float = 0.25, least_step_db: float = 1.0, most_step_db: float = 6.0) -> None:
+    def __init__(
+        self, threshold: float = 0.25, least_step_db: float = 1.0, most_step_db: float = 6.0
+    ) -> None:
         self._threshold, self._least_db, self._most_db = threshold, least_step_db, most_step_db
 
     def start(self, network: Network) -> None:
@@ -54,7 +61,7 @@ class Adaptive(Controller):
         groups, signs = [], []
         for name in network.settings:
             carrier = name.partition(".")[2]
-            signs.append([1 if name in ("a2_threshold_dbm", "a5_threshold1_dbm") else -1])
+            signs.append([1 if name in _SERVING else -1])
             for c, cell in enumerate(network.cells):
                 others = [other for other in network.sectors[cell.sector] if other != c]
                 rivals = [other for other in others if carrier in ("", network.cells[other].carrier)]
@@ -81,7 +88,9 @@ class Mlb(Controller):
 
     def start(self, network: Network) -> None:
         number = {name: c for c, name in enumerate(network.cell_names)}
-        groups = [[number[name] for name in cell.neighbours or () if name in number] for cell in network.cells]
+        groups = [
+            [number[name] for name in cell.neighbours or () if name in number] for cell in network.cells
+        ]
         self._rivals = _Rivals([group or [c] for c, group in enumerate(groups)])
 
     def act(self, observation: Observation) -> Array:

@@ -31,8 +31,15 @@ class Kpis:
     @classmethod
     def of(cls, table: pd.DataFrame, grid: Grid) -> "Kpis":
         columns = ["dl_volume_mb", "prb_utilisation", "user_throughput_mbps", "connected_users"]
-        volume_mb, prb, throughput_mbps, connected = (grid.spread(c) for _, c in table.reindex(columns=columns).items())
-        return cls(volume_mb * 8000 / grid.step_ms, prb, np.where(throughput_mbps > 0, throughput_mbps, np.nan), connected)
+        volume_mb, prb, throughput_mbps, connected = (
+            grid.spread(c) for _, c in table.reindex(columns=columns).items()
+        )
+        return cls(
+            volume_mb * 8000 / grid.step_ms,
+            prb,
+            np.where(throughput_mbps > 0, throughput_mbps, np.nan),
+            connected,
+        )
 
     def __getitem__(self, index: object) -> "Kpis":
         return Kpis(*(values[index] for values in vars(self).values()))
@@ -79,9 +86,13 @@ def check_export(path: Path, counters: Counters) -> None:
             )
     step_ms = counters.grid.step_ms
     if step_ms > 6 * HOUR_MS or step_ms % 1000:
-        raise InputError(f"{path}: its periods last {step_ms / 1000:g} s. Export counters of 15 minutes or an hour.")
+        raise InputError(
+            f"{path}: its periods last {step_ms / 1000:g} s. Export counters of 15 minutes or an hour."
+        )
     if counters.grid.steps < FEWEST_PERIODS:
-        raise InputError(f"{path}: it has {counters.grid.steps} periods, and calibration needs {FEWEST_PERIODS} or more.")
+        raise InputError(
+            f"{path}: it has {counters.grid.steps} periods, and calibration needs {FEWEST_PERIODS} or more."
+        )
 
 
 def measure(counters: Counters, cells: pd.DataFrame, notes: list[str]) -> Measured:
@@ -108,7 +119,12 @@ def measure(counters: Counters, cells: pd.DataFrame, notes: list[str]) -> Measur
 
         busy = mean(np.nan_to_num(kpis.carried_mbps / kpis.throughput_mbps))
         carried_mbps = mean(kpis.carried_mbps)
-        kpis = Kpis(carried_mbps, mean(kpis.prb), carried_mbps / np.where(busy > 0, busy, np.nan), mean(kpis.connected))
+        kpis = Kpis(
+            carried_mbps,
+            mean(kpis.prb),
+            carried_mbps / np.where(busy > 0, busy, np.nan),
+            mean(kpis.connected),
+        )
         times, on, filled_mbps = times[whole][::merged], mean(on) >= 0.5, mean(filled_mbps)
     step_ms = merged * grid.step_ms
 
@@ -125,7 +141,9 @@ def _not_yet_or_no_longer(carried_mbps: Floats, step_ms: int) -> Mask:
     unknown = np.isnan(carried_mbps)
     before = np.logical_and.accumulate(unknown, axis=1)
     after = np.logical_and.accumulate(unknown[:, ::-1], axis=1)[:, ::-1]
-    return np.logical_or.reduce([end & (end.sum(axis=1, keepdims=True) * step_ms >= DAY_MS) for end in (before, after)])
+    return np.logical_or.reduce(
+        [end & (end.sum(axis=1, keepdims=True) * step_ms >= DAY_MS) for end in (before, after)]
+    )
 
 
 def _periods_to_merge(step_ms: int, steps: int) -> int:

@@ -7,7 +7,9 @@ import pandas as pd
 from celltwin.data.bands import named_mhz
 
 SECTORS = 3
-_BAND = re.compile(r"(?i)(?:^|(?<=[-_ .]))(L(?:TE)?\d{2,4}|B\d{1,2}|[6-9]00|1[589]00|2[1356]00)(?=[-_ .]|[A-F]\d?$|$)")
+_BAND = re.compile(
+    r"(?i)(?:^|(?<=[-_ .]))(L(?:TE)?\d{2,4}|B\d{1,2}|[6-9]00|1[589]00|2[1356]00)(?=[-_ .]|[A-F]\d?$|$)"
+)
 _NUMBERED = re.compile(r"(?P<stem>.*?)[-_ .]*(?:(?P<number>\d+)|(?<![A-Za-z])(?P<letter>[A-Za-z]))")
 _LETTER_THEN_LAYER = re.compile(r"(?P<stem>.*[^A-Za-z])(?P<letter>[ABC])(?P<layer>\d)")
 _MOST_LAYERS = 8
@@ -22,7 +24,9 @@ def guess_from_names(names: list[str], sites: list[str] | None = None) -> pd.Dat
     lettered = [_LETTER_THEN_LAYER.fullmatch(name) for name in names]
     if all(lettered) and len({match["letter"] for match in lettered if match}) > 1:  # As in K1234A1, K1234B1.
         parts["stem"], letters, layers = zip(*(match.groups() for match in lettered if match), strict=True)
-        parts["number"] = [10 * int(layer) + "ABC".index(letter) + 1 for letter, layer in zip(letters, layers, strict=True)]
+        parts["number"] = [
+            10 * int(layer) + "ABC".index(letter) + 1 for letter, layer in zip(letters, layers, strict=True)
+        ]
     # In SITE10231, the last digit or two are the cell's and the rest are the site's.
     long = parts["number"] >= 1000
     size = 100 if sites and (parts["number"] // 10).groupby(pd.Series(sites)).nunique().max() > 1 else 10

@@ -13,7 +13,9 @@ def errors(predicted: Kpis, actual: Kpis) -> Errors:
 
     def median_error(guess: Floats, truth: Floats) -> float | None:
         known = truth > 0
-        return float(np.median(np.abs(np.nan_to_num(guess[known]) / truth[known] - 1))) if known.any() else None
+        return (
+            float(np.median(np.abs(np.nan_to_num(guess[known]) / truth[known] - 1))) if known.any() else None
+        )
 
     known = np.isfinite(actual.prb)
     prb_points = 100 * np.abs(np.nan_to_num(predicted.prb) - actual.prb)[known]

@@ -66,7 +66,8 @@ def _steps_of_sector(sector: int, carried_mbps: Floats, hour: np.ndarray, step_m
     kept: list[Step] = []
     for _, candidate in sorted(candidates, key=lambda pair: -pair[0]):
         if all(
-            abs(candidate.step - other.step) >= window or np.dot(candidate.after - candidate.before, other.after - other.before) < 0
+            abs(candidate.step - other.step) >= window
+            or np.dot(candidate.after - candidate.before, other.after - other.before) < 0
             for other in kept
         ):
             kept.append(candidate)
@@ -117,6 +118,8 @@ def hourly_shares(measured: Measured, latest: Mask) -> Floats:
         level *= (((weight * carried_mbps).sum(axis=1) + 1e-12) / (expected + 1e-12))[:, None]
         if turn == 14:
             ratio = (by_hour(carried_mbps) + 1e-9) / (by_hour(expected_mbps(level)) + 1e-9)
-            overall = ((latest * carried_mbps).sum(axis=1) + 1e-9) / ((latest * expected_mbps(level)).sum(axis=1) + 1e-9)
+            overall = ((latest * carried_mbps).sum(axis=1) + 1e-9) / (
+                (latest * expected_mbps(level)).sum(axis=1) + 1e-9
+            )
             shape = 1 + (ratio / overall[:, None] - 1) * days / (days + 1)  # One day's swing is half chance.
     return within_sector(level * shape, measured.sector)

@@ -8,7 +8,9 @@ from celltwin.lab.commands import options as o
 
 def command(
     file: Annotated[Path, Argument(help="A trace or a counter export.")],
-    out: Annotated[Path | None, Option(metavar="FILE", help="A .csv or .parquet file for the tidy table.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .csv or .parquet file for the tidy table.")
+    ] = None,
     columns: o.Columns = None,
     date_order: o.DateOrder = None,
     decimal: o.Decimal = None,
@@ -18,6 +20,8 @@ def command(
     from celltwin.lab.importing import import_table, parse_mapping
 
     mapping = parse_mapping(columns or [])
-    print(import_table(file, out, columns=mapping, date_order=date_order, decimal=decimal, overwrite=overwrite))
+    print(
+        import_table(file, out, columns=mapping, date_order=date_order, decimal=decimal, overwrite=overwrite)
+    )
     if out:
         print(f"Wrote {out}")

@@ -37,7 +37,17 @@ Key = Annotated[Path | None, Option("--key", metavar="FILE", help="A key file fr
 Episodes = Annotated[int | None, Option("--episodes", metavar="N", min=1, help="End after this many.")]
 Columns = Annotated[
     list[str] | None,
-    Option("--map", metavar="NAME=COLUMN[:UNIT]", help="Name a column, or give a TOML file of them. Repeatable."),
+    Option(
+        "--map", metavar="NAME=COLUMN[:UNIT]", help="Name a column, or give a TOML file of them. Repeatable."
+    ),
 ]
-DateOrder = Annotated[str | None, Option("--date-order", metavar="dmy|mdy", help="Where dates could be either.")]
-Decimal = Annotated[str | None, Option("--decimal", metavar=".|,", help="Where numbers could have either mark.")]
+DateOrder = Annotated[
+    str | None, Option("--date-order", metavar="dmy|mdy", help="Where dates could be either.")
+]
+Decimal = Annotated[
+    str | None, Option("--decimal", metavar=".|,", help="Where numbers could have either mark.")
+]
+Vary = Annotated[
+    list[str] | None, Option("--vary", metavar="KEY=A,B,C", help="Values for a scenario key. Repeatable.")
+]
+Budget = Annotated[float, Option("--budget", help="Scales the length of training: 0.05 is a twentieth.")]

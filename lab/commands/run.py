@@ -33,6 +33,8 @@ def show(run: "Run") -> None:
     print_table(["KPI", "value"], run.kpis.items())
     for role, periods in summary["unattended_periods"].items():
         print(f"The role {role} had no controller for {periods} periods.")
-    print(f"Simulated {summary['simulated_s']:,g} s in {summary['wall_s']:.1f} s, with seed {summary['seed']}.")
+    print(
+        f"Simulated {summary['simulated_s']:,g} s in {summary['wall_s']:.1f} s, with seed {summary['seed']}."
+    )
     if run.folder:
         print(f"Report: {run.folder / REPORT}")

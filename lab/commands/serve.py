@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 def command(
     scenario: o.ScenarioName,
-    listen: Annotated[str, Option(metavar="ADDRESS", help="Port 0 takes a free one.")] = "tcp://127.0.0.1:5555",
+    listen: Annotated[
+        str, Option(metavar="ADDRESS", help="Port 0 takes a free one.")
+    ] = "tcp://127.0.0.1:5555",
     episodes: o.Episodes = None,
     role: Annotated[list[str] | None, Option(help="Wait for just these roles. Repeatable.")] = None,
     controllers: Annotated[int, Option(metavar="N", min=1, help="Wait for at least this many.")] = 1,

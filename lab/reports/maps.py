@@ -15,11 +15,16 @@ def coverage_maps(twin: Twin) -> list[Any]:
     layout, grid = twin.layout, coverage_grid(twin.blueprint, 120)
     carrier = int(np.bincount(layout.carrier).argmax())
     mast_m = layout.site_m[layout.site[layout.first_cell]]
-    arms_m = np.c_[mast_m, mast_m + 0.45 * layout.sector_reach_m, np.full(len(mast_m), complex(np.nan, np.nan))].ravel()
+    arms_m = np.c_[
+        mast_m, mast_m + 0.45 * layout.sector_reach_m, np.full(len(mast_m), complex(np.nan, np.nan))
+    ].ravel()
     arms = {"x": arms_m.real, "y": arms_m.imag, "mode": "lines", "line": {"color": "black", "width": 2}}
     sites = {"x": layout.site_m.real, "y": layout.site_m.imag, "text": layout.site_names, "hoverinfo": "text"}
     sites |= {"mode": "markers+text" if len(layout.site_names) <= _MOST_LABELS else "markers"}
-    masts = [arms | {"hoverinfo": "skip"}, sites | {"textposition": "top center", "marker": {"color": "black"}}]
+    masts = [
+        arms | {"hoverinfo": "skip"},
+        sites | {"textposition": "top center", "marker": {"color": "black"}},
+    ]
     masts = [trace | {"showlegend": False} for trace in masts]
     axes = {"x": "east (m)", "y": "north (m)", "height": 500, "yaxis": {"scaleanchor": "x"}}
 
@@ -30,7 +35,9 @@ def coverage_maps(twin: Twin) -> list[Any]:
     shown = np.unique(np.linspace(0, len(twin.ues) - 1, min(len(twin.ues), _MOST_UES)).astype(int))
     at, on = twin.ue_readings(shown), layout.carrier[twin.memory["ue"]["cell"][shown]]
     served = twin.memory["ue"]["booked_rrc"][shown] > 0
-    groups = {name: served & (on == c) for c, name in enumerate(layout.carrier_names)} | {"not simulated, or no service": ~served}
+    groups = {name: served & (on == c) for c, name in enumerate(layout.carrier_names)} | {
+        "not simulated, or no service": ~served
+    }
     ues = [
         {"x": at["x_m"][own], "y": at["y_m"][own], "name": name, "mode": "markers", "marker": {"size": 5}}
         | ({} if name in layout.carrier_names else {"marker": {"size": 3, "color": "#c4cad1"}})
@@ -41,6 +48,9 @@ def coverage_maps(twin: Twin) -> list[Any]:
     rsrp = heat(grid.rsrp_dbm, "dBm", colorscale="Viridis", zmin=-120, zmax=-70)
     sinr = heat(grid.sinr_db, "dB", colorscale="Viridis", zmin=-5, zmax=25)
     return [
-        [figure(f"Best RSRP on {name}", [rsrp, *masts], **axes), figure(f"SINR on {name}, at full load", [sinr, *masts], **axes)],
+        [
+            figure(f"Best RSRP on {name}", [rsrp, *masts], **axes),
+            figure(f"SINR on {name}, at full load", [sinr, *masts], **axes),
+        ],
         figure("UEs at the end, by the carrier that they are on", [*ues, *masts], **axes),
     ]

@@ -31,7 +31,9 @@ def write_run_report(folder: Path, run: Run, twin: Twin) -> Path:
     )
     if not summary["complete"]:
         lead = f"Incomplete: {summary['incomplete_because'].rstrip('.')}. {lead}"
-    table = pd.DataFrame([(name, kpis[name], kpi.meaning) for name, kpi in KPIS.items()], columns=["KPI", "value", "meaning"])
+    table = pd.DataFrame(
+        [(name, kpis[name], kpi.meaning) for name, kpi in KPIS.items()], columns=["KPI", "value", "meaning"]
+    )
     about = [text for text in (scenario.description, *summary["notes"]) if text]
 
     times = pd.DatetimeIndex(cells["time"].iloc[::count])
@@ -46,13 +48,33 @@ def write_run_report(folder: Path, run: Run, twin: Twin) -> Path:
     simulated = np.flatnonzero(twin.blueprint.simulated)
     names = [layout.cell_names[c] for c in simulated]
     load, active, mbps = grid("prb_utilisation"), grid("active_users"), grid("user_throughput_mbps")
-    carriers = {name: own for c, name in enumerate(layout.carrier_names) if (own := layout.carrier[simulated] == c).any()}
+    carriers = {
+        name: own
+        for c, name in enumerate(layout.carrier_names)
+        if (own := layout.carrier[simulated] == c).any()
+    }
     with np.errstate(invalid="ignore"):
-        pooled = {name: np.nansum((mbps * active)[:, own], axis=1) / active[:, own].sum(axis=1) for name, own in carriers.items()}
+        pooled = {
+            name: np.nansum((mbps * active)[:, own], axis=1) / active[:, own].sum(axis=1)
+            for name, own in carriers.items()
+        }
     controlled = np.searchsorted(simulated, twin.blueprint.controlled)[:_MOST_LINES]
-    volumes = {"offered": "offered_mb", "served": "dl_volume_mb", "dropped": "dropped_mb", "IoT": "iot_volume_mb"}
-    traffic = {label: 8 * grid(name).sum(axis=1) / seconds for label, name in volumes.items() if label != "IoT" or kpis[name]}
-    states = {"active": active, "connected, inactive": grid("connected_users") - active, "idle": grid("idle_users")}
+    volumes = {
+        "offered": "offered_mb",
+        "served": "dl_volume_mb",
+        "dropped": "dropped_mb",
+        "IoT": "iot_volume_mb",
+    }
+    traffic = {
+        label: 8 * grid(name).sum(axis=1) / seconds
+        for label, name in volumes.items()
+        if label != "IoT" or kpis[name]
+    }
+    states = {
+        "active": active,
+        "connected, inactive": grid("connected_users") - active,
+        "idle": grid("idle_users"),
+    }
     moves = ("handovers", "ping_pongs", "link_failures", "reselections")
     sections = [
         Section("Key figures", [*about, table]),
@@ -62,11 +84,19 @@ def write_run_report(folder: Path, run: Run, twin: Twin) -> Path:
             [
                 [
                     over_time("Traffic", "Mbit/s", traffic),
-                    over_time("PRB use by carrier", "share", {n: load[:, own].mean(axis=1) for n, own in carriers.items()}),
+                    over_time(
+                        "PRB use by carrier",
+                        "share",
+                        {n: load[:, own].mean(axis=1) for n, own in carriers.items()},
+                    ),
                 ],
                 [
                     over_time("User throughput by carrier", "Mbit/s", pooled),
-                    over_time("User throughput in the controlled cells", "Mbit/s", {names[c]: mbps[:, c] for c in controlled}),
+                    over_time(
+                        "User throughput in the controlled cells",
+                        "Mbit/s",
+                        {names[c]: mbps[:, c] for c in controlled},
+                    ),
                 ],
             ],
         ),
@@ -75,7 +105,9 @@ def write_run_report(folder: Path, run: Run, twin: Twin) -> Path:
             "RRC",
             [
                 [
-                    over_time("UEs by state", "UEs", {n: v.sum(axis=1) for n, v in states.items()}, stackgroup="all"),
+                    over_time(
+                        "UEs by state", "UEs", {n: v.sum(axis=1) for n, v in states.items()}, stackgroup="all"
+                    ),
                     over_time("Mobility", "a minute", {n: 60 * grid(n).sum(axis=1) / seconds for n in moves}),
                 ]
             ],
@@ -101,7 +133,9 @@ def _actions(actions: pd.DataFrame, twin: Twin) -> list[Any]:
     ordered = actions["setting"] == HANDOVER
     blocks: list[Any] = [] if len(actions) else ["No setting was changed."]
     if ordered.any():
-        blocks.append(f"{ordered.sum():,} handovers were ordered, and {actions['applied'][ordered].sum():,.0f} began.")
+        blocks.append(
+            f"{ordered.sum():,} handovers were ordered, and {actions['applied'][ordered].sum():,.0f} began."
+        )
     settings = actions[~ordered & actions["cell"].isin(actions["cell"][~ordered].unique()[:_MOST_LINES])]
     figures = []
     for name, rows in list(settings.groupby("setting", sort=False))[:_MOST_SETTINGS]:

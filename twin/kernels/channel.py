@@ -3,7 +3,19 @@
 import numpy as np
 
 from celltwin.twin.kernels.compiler import inline, kernel
-from celltwin.twin.kernels.lanes import Lanes, above, count, first, load, log2, spread, store, total, where
+from celltwin.twin.kernels.lanes import (
+    Lanes,
+    above,
+    count,
+    first,
+    load,
+    log2,
+    prefetch,
+    spread,
+    store,
+    total,
+    where,
+)
 from celltwin.twin.kernels.state import HEARD, HISTORY_MS, MOST_BITS, STEPS_PER_BIT, Net, Record
 
 FADING_STEP_BITS = 16
@@ -42,14 +54,13 @@ def at_most(lanes: Lanes, limit: float) -> Lanes:
 
 @inline
 def mean_over(groups: int, lanes: Lanes) -> float:
-    return total(where(groups, lanes, spread(0))) / np.float32(count(groups))
+    return total(where(groups, lanes, spread(0))) * (np.float32(1) / np.float32(count(groups)))
 
 
 @inline
-def effective_sinr_db(net: Net, groups: int, sinr: Lanes) -> float:
-    """The flat SINR with the same mean capacity over these groups."""
-    capacity = mean_over(groups, log2(at_most(sinr + spread(1), 2.0**MOST_BITS)))
-    return net.config.db_of_capacity[np.uint32(capacity * np.float32(STEPS_PER_BIT))]
+def capacity_over(groups: int, sinr: Lanes) -> float:
+    """The mean of log2(1 + SINR). The flat SINR with the same capacity is the effective one."""
+    return mean_over(groups, log2(at_most(sinr + spread(1), 2.0**MOST_BITS)))
 
 
 @kernel
@@ -66,7 +77,7 @@ def report(net: Net, link: Record, carrier: Record) -> None:
         sinr = where(-np.int64(two_carry_more), layer_sinr, sinr)
         link.rank += two_carry_more
     if not config.subband_cqi:
-        sinr = spread(np.exp2(mean_over(band, log2(at_most(sinr + spread(1), 2.0**MOST_BITS)))) - 1)
+        sinr = spread(np.exp2(capacity_over(band, sinr)) - 1)
     efficiency = spread(0)
     for cqi in range(15):
         efficiency = where(
@@ -75,3 +86,4 @@ def report(net: Net, link: Record, carrier: Record) -> None:
     store(link.reported, efficiency)
     link.cqi = config.cqi_of_efficiency[np.uint32(mean_over(band, efficiency) * np.float32(STEPS_PER_BIT))]
     link.report_ms = now_ms + config.cqi_period_ms
+    prefetch(fading_at(net, link, carrier, link.report_ms))

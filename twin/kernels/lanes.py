@@ -76,6 +76,21 @@ def store(typing: Any, row: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, record: Any) -> Any:
+    """Starts bringing a record into the cache."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        byte = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, record.size, 64):
+            line = builder.gep(builder.bitcast(args[0], byte), [_WORD(offset)])
+            builder.call(function, [line, _INT(0), _INT(2), _INT(1)])
+
+    return types.none(record), emit
+
+
+@intrinsic
 def spread(typing: Any, number: Any) -> Any:
     """One number in every lane."""
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from celltwin.twin.kernels.books import relink
 from celltwin.twin.kernels.compiler import inline, kernel
-from celltwin.twin.kernels.draws import CAMPING, PLACE, scramble, uniform
+from celltwin.twin.kernels.draws import PLACE, scramble
 from celltwin.twin.kernels.journal import note
 from celltwin.twin.kernels.measurement import carry_filter, measure_connected
 from celltwin.twin.kernels.mobility import drop, move
@@ -73,9 +73,9 @@ def begin(net: Net, u: int) -> None:
     ue = net.ue[u]
     ue.key = scramble(ue.key ^ net.run.key, PLACE, 0)
     drop(net, ue)
-    draw, ue.own_carrier = uniform(ue.key, CAMPING, 0), -1
+    ue.own_carrier = -1
     for carrier in range(net.config.carriers - 1, -1, -1):
-        if draw < net.group[ue.group].camping[carrier]:
+        if ue.camping_draw < net.group[ue.group].camping[carrier]:
             ue.own_carrier = carrier
     ue.last_data_ms = -NEVER
     if ue.move_ms != NEVER:

@@ -93,9 +93,8 @@ def _fill(net: Net, cell: Record, carrier: Record, block: Record, u: int, groups
     config, link = net.config, net.link[u]
     efficiency = mean_over(groups, load(link.reported))
     sinr_db = config.db_of_efficiency[np.uint32(efficiency * np.float32(STEPS_PER_BIT))] + link.offset_db
-    mcs = config.mcs_of_db[
-        np.uint32(min((sinr_db - np.float32(LOWEST_DB)) * np.float32(STEPS_PER_DB), DB_STEPS - 1))
-    ]
+    step = int((sinr_db - np.float32(LOWEST_DB)) * np.float32(STEPS_PER_DB))
+    mcs = config.mcs_of_db[np.uint32(min(step, DB_STEPS - 1))]
     bits = _block_bits(net, cell, mcs, link.rank, _prbs(carrier, groups))
     room_bits = min(net.ue[u].backlog_bits - link.in_flight_bits, int(cell.peak_bits))
     sated = bits >= room_bits

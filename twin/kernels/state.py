@@ -142,7 +142,8 @@ UE = _record(
     other_carriers_ms="i8", t310_due_ms="i8",
     # Handover and reselection
     target="i4", previous_cell="i4", entered_ms="i8", serving_dbm="f4", target_dbm="f4", cause="u1",
-    own_carrier="i1", top_carrier="i1", top_carrier_dbm="f4", top_carrier_until_ms="i8",
+    camping_draw="f4", own_carrier="i1",
+    top_carrier="i1", top_carrier_dbm="f4", top_carrier_until_ms="i8",
 )  # fmt: skip
 LINK = _record(
     reported=("f4", LANES),
@@ -153,7 +154,8 @@ LINK = _record(
     rates="i4", sinr_step="i4", bits_per_ms="f8", carried_bits="f8", to_cache_line=("i8", 5),
 )  # fmt: skip
 BLOCK = _record(
-    ue="i4", epoch="i4", groups="u4", bits="i4", gathered="f4", mcs="u1", rank="u1", attempts="u1", prbs="u1"
+    ue="i4", epoch="i4", groups="u4", bits="i4", capacity="f4", gathered="f4",
+    mcs="u1", rank="u1", attempts="u1", prbs="u1"
 )  # fmt: skip
 GROUP = _record(
     bands="i8", other_carriers_ms="i8", camping=("f8", MOST_CARRIERS), first_rates="i8", fading_speed_mps="f8",

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from celltwin.twin.kernels.channel import effective_sinr_db, fading_at, impairment_at
+from celltwin.twin.kernels.channel import capacity_over, fading_at, impairment_at
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import deliver
 from celltwin.twin.kernels.draws import DECODING, scramble
@@ -17,6 +17,7 @@ from celltwin.twin.kernels.state import (
     FIRST_BLOCKS,
     HARQ_MS,
     HISTORY_MS,
+    STEPS_PER_BIT,
     USED_PARTS,
     Net,
     Record,
@@ -47,6 +48,19 @@ def _adapt(config: Record, link: Record, mcs: int, decoded: bool) -> None:
 
 
 @inline
+def _listen(net: Net, c: int) -> None:
+    """Apart from decoding, whose branches would stall this vector work."""
+    cell, now_ms, start = net.cell[c], net.run.now_ms, first_block(net, c)
+    carrier = net.carrier[cell.carrier]
+    for index in range(start, start + cell.blocks[now_ms & (HARQ_MS - 1)]):
+        block = net.block[index]
+        link = net.link[block.ue]
+        fading = fading_at(net, link, carrier, now_ms)
+        gain = load(fading.two_layers if block.rank == 2 else fading.one_layer)
+        block.capacity = capacity_over(block.groups, gain / impairment_at(net, link, carrier, now_ms))
+
+
+@inline
 def _transmit(net: Net, c: int, logged: bool) -> None:
     config, cell, now_ms = net.config, net.cell[c], net.run.now_ms
     carrier, start, slot = net.carrier[cell.carrier], first_block(net, c), now_ms & (HARQ_MS - 1)
@@ -55,9 +69,7 @@ def _transmit(net: Net, c: int, logged: bool) -> None:
         block = net.block[index]
         u = np.int64(block.ue)
         link = net.link[u]
-        fading = fading_at(net, link, carrier, now_ms)
-        gain = load(fading.two_layers if block.rank == 2 else fading.one_layer)
-        sinr_db = effective_sinr_db(net, block.groups, gain / impairment_at(net, link, carrier, now_ms))
+        sinr_db = config.db_of_capacity[np.uint32(block.capacity * np.float32(STEPS_PER_BIT))]
         if block.attempts:  # Chase combining adds the attempts' SINRs.
             sinr_db = np.float32(10) * math.log10(
                 block.gathered + np.float32(10) ** (sinr_db / np.float32(10))
@@ -105,4 +117,5 @@ def serve(net: Net) -> None:
     logged = net.journal.grants_from_ms <= now_ms < net.journal.grants_until_ms
     for c in range(net.config.cells):
         if net.cell[c].blocks[slot]:
+            _listen(net, c)
             _transmit(net, c, logged and net.cell[c].simulated)
