@@ -24,21 +24,22 @@ def distance_m(blueprint: Blueprint, radio_map: RadioMap) -> Array:
     values, spots = blueprint.values, radio_map.spots
     rank_dbm = np.where(values["on"], element_dbm(blueprint) + values["cell_offset_db"], state.SILENT_DB)
     level_dbm = spots["gain_db"] + np.r_[rank_dbm, state.SILENT_DB].astype(np.float32)[spots["cell"]]
-    contends = level_dbm >= level_dbm.max(axis=2, keepdims=True) - _MARGIN_DB
-    inside = (contends & np.r_[blueprint.simulated, False][spots["cell"]]).any(axis=(1, 2))
+    focused = np.r_[blueprint.simulated, False][spots["cell"]]
+    behind_db = np.where(focused, level_dbm.max(axis=2, keepdims=True) - level_dbm, np.inf).min(axis=(1, 2))
+    inside = behind_db <= _MARGIN_DB
     points_m = np.c_[radio_map.place_m.real, radio_map.place_m.imag]
     if not inside.any():
         return np.full(len(inside), 1e6, np.float32)
     gap_m = KDTree(points_m[inside]).query(points_m)[0] - 1.5 * radio_map.pixel_m
-    return np.where(inside, 0, gap_m.clip(0.1)).astype(np.float32)
+    return np.where(inside, state.BORDER_M * (behind_db > 0), gap_m.clip(0.1)).astype(np.float32)
 
 
 def ues_that_matter(people: Population, radio_map: RadioMap, distance_m: Array) -> Array:
-    inside_m, home = radio_map.place_m[distance_m == 0], people.home_table
-    reaches = [
-        (abs(inside_m - complex(x_m, y_m)) <= radius_m + radio_map.pixel_m).any()
-        for x_m, y_m, radius_m in zip(home["x_m"], home["y_m"], home["radius_m"], strict=True)
-    ]
+    inside_m, reaches = radio_map.place_m[distance_m == 0], []
+    for home in people.home_table:
+        outwards = np.exp(-1j * (home["corner_rad"] + np.pi * (1 + 2 * np.arange(home["sides"])) / home["sides"]))
+        out_m = ((inside_m - complex(home["x_m"], home["y_m"]))[:, None] * outwards).real.max(axis=1)
+        reaches.append((out_m <= home["radius_m"] * np.cos(np.pi / home["sides"]) + radio_map.pixel_m).any())
     travels = people.group_table["movement"][people.group] == state.ROUTE
     return np.flatnonzero(np.array([*reaches, True])[people.home] | travels)
 
@@ -50,6 +51,8 @@ def narrow(tables: Tables, whole: Tables, blueprint: Blueprint, distance_m: Arra
     tables["background"] = _pilot_loads(whole)
     cell, outside = tables["cell"][:-1], ~blueprint.simulated
     cell["simulated"] = blueprint.simulated
+    if np.bincount(cell["carrier"][~outside]).max() == 1:  # Then only the slow background interferes.
+        tables["config"]["tick_ms"] = 2**_BUSY_SLOT_BITS // 4
     cell["activity"][outside], cell["busy_below"][outside] = 1, 0
     cell["busy_key"] = np.random.default_rng(0).integers(2**64, size=len(cell), dtype=np.uint64) | np.uint64(
         1

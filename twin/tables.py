@@ -14,6 +14,7 @@ from celltwin.twin.propagation import Array
 from celltwin.twin.scenario import Link, Rrc
 
 Tables = dict[str, Array]
+_TICK_MS = 200
 
 
 def blank_tables(link: Link, rrc: Rrc, bands: Sequence[Band], cell_carrier: Array, ues: int) -> Tables:
@@ -30,6 +31,7 @@ def blank_tables(link: Link, rrc: Rrc, bands: Sequence[Band], cell_carrier: Arra
         leaves,
     )
     config["speedup"], config["demand_steps"], config["demand_step_ms"] = 1, 1, 1
+    config["tick_ms"] = _TICK_MS
     configure_link(config, link)
     _configure_rrc(config, rrc)
     tables["carrier"], tables["fading"] = carrier_tables(config, link, bands)

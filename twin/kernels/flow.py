@@ -27,8 +27,7 @@ from celltwin.twin.kernels.state import (
 )
 from celltwin.twin.kernels.timers import arm_cell
 
-TICK_MS = 200
-"""For one download. It grows with their number, since each then lasts longer and averages over more ticks."""
+_VISITOR_TICKS = 8
 _STEPS_PER_OCTAVE = np.float32(10 * math.log10(2) * STEPS_PER_DB)
 _NO_PEAK_BITS = 1e6
 
@@ -114,7 +113,9 @@ def plan(net: Net, c: int) -> None:
     users = _users(net, cell) if net.config.iot_leftover else 0
     sharers = users if users else np.int64(cell.listed)
     if cell.refresh_ms <= now_ms:
-        cell.refresh_ms = (now_ms // TICK_MS + sharers) * TICK_MS
+        # With more downloads each lasts longer, so fewer looks give as good an average.
+        ticks = sharers if cell.simulated else _VISITOR_TICKS
+        cell.refresh_ms = (now_ms // net.config.tick_ms + ticks) * net.config.tick_ms
 
     u = np.int64(cell.head)
     while u >= 0:

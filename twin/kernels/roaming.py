@@ -12,6 +12,7 @@ from celltwin.twin.kernels.radio import spot_of
 from celltwin.twin.kernels.reselection import better_cell, drop_dedicated_priority, strongest_suitable
 from celltwin.twin.kernels.rrc import enter, next_sample_ms
 from celltwin.twin.kernels.state import (
+    BORDER_M,
     BY_COVERAGE,
     CONNECTED,
     HEARD,
@@ -86,7 +87,7 @@ def begin(net: Net, u: int) -> None:
 
 @inline
 def _far_from_focus(net: Net, ue: Record) -> bool:
-    return net.config.focused and net.focus_distance_m[ue.place] > 0
+    return net.config.focused and net.focus_distance_m[ue.place] > (2 * BORDER_M if ue.move_ms != NEVER else 0)
 
 
 @kernel

@@ -35,6 +35,8 @@ MOST_SHARERS = 16
 DECODE_DRAWS = 4096
 FILTER_SAMPLES = 256
 LOAD_KNOTS = 7
+BORDER_M = 0.01
+"""The distance from the focus of a place where only a UE that has just left would still be in it."""
 
 FLOW, TTI = range(2)
 PROPORTIONAL_FAIR, ROUND_ROBIN, BEST_CQI = range(3)
@@ -83,6 +85,7 @@ def _record(**fields: Any) -> np.dtype[np.void]:
 CONFIG = _record(
     cells="i8", ues="i8", carriers="i8", timer_leaves="i8", focused="?",
     busy_slot_bits="i8",  # A cell outside the focus is busy or silent for 2**this ms at a time.
+    tick_ms="i8",  # At `flow`, how often a lone download looks at its neighbours again.
     # The clock and demand
     day_ms="i8", speedup="f8", demand_steps="i8", demand_step_ms="f8",
     # The radio map
