@@ -25,7 +25,7 @@ _CLASSES = {
     "planner": "hvft.live:Planner",
 }
 _TRAINED_CLASSES = {
-    "constant": "fixed:Constant",
+    "constant": "fixed:tuned",
     "learned": "balancing.learned:Learned",
     "ddpg": "hvft.live:Ddpg",
     "planner": "hvft.live:Planner",
@@ -52,8 +52,12 @@ def split_options(name: str) -> tuple[str, dict[str, Any]]:
 
 def file_of(name: str) -> Path | None:
     """The file or folder that a controller's name points to, unless it is shipped."""
-    base = split_options(name)[0]
-    return None if base.lower() in shipped() else Path(re.sub(r"(?<=\.py):\w*$", "", base))
+    return None if split_options(name)[0].lower() in shipped() else Path(name.removesuffix(suffix_of(name)))
+
+
+def suffix_of(name: str) -> str:
+    """What follows the path in a name: the class and the options."""
+    return name.removeprefix(re.sub(r"(?<=\.py):\w*$", "", split_options(name)[0]))
 
 
 def make_controllers(name: str) -> list[Controller]:

@@ -1,6 +1,8 @@
 """Controllers that never change their minds."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from celltwin.bridge.controller import Controller
 from celltwin.bridge.link import Observation, Settings
@@ -14,17 +16,21 @@ class Nothing(Controller):
     role, counters, settings = None, (), ()
 
 
-class Constant(Controller):
-    """Sets what `celltwin tune` found, once."""
+class Fixed(Controller):
+    """Sets these values, once."""
 
     counters = ()
 
-    def __init__(self, folder: Path) -> None:
-        description = read_description(folder)
-        if not isinstance(description.get("settings"), dict):
-            raise InputError(f"{folder} holds no settings. Copy the folder again, or tune again.")
-        self._values = description["settings"]
-        self.role, self.settings = description.get("role"), list(self._values)
+    def __init__(self, values: Mapping[str, Any], role: str | None) -> None:
+        self._values, self.role, self.settings = values, role, list(values)
 
     def act(self, observation: Observation) -> Settings:
         return None if observation.step else self._values
+
+
+def tuned(folder: Path) -> Fixed:
+    """What `celltwin tune` found."""
+    description = read_description(folder)
+    if not isinstance(description.get("settings"), dict):
+        raise InputError(f"{folder} holds no settings. Copy the folder again, or tune again.")
+    return Fixed(description["settings"], description.get("role"))

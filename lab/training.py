@@ -36,7 +36,7 @@ from celltwin.twin.units import parse_span_ms
 
 HVFT_METHODS = ("planner", "ddpg")
 CURVE = "curve.csv"
-WINDOW = "2min"
+WINDOW = "1min"
 FILES = (DESCRIPTION, WEIGHTS, CHECKPOINT, CURVE, "after-*")
 
 

@@ -17,7 +17,7 @@ def command(
     start: Annotated[Path | None, Option(metavar="DIR", help="The meta-policy that finetune starts from.")] = None,
     option: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A hyperparameter. Repeatable.")] = None,
     vary: o.Vary = None,
-    window: Annotated[str, Option(help="Simulate this long for each control period, or off.")] = "2min",
+    window: Annotated[str, Option(help="Simulate this long for each control period, or off.")] = "1min",
     trace: o.Trace = None,
     sets: o.Sets = None,
     jobs: o.Jobs = None,

@@ -1,0 +1,194 @@
+"""`celltwin compare`: controllers or variants of a scenario, on the same seeds."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from celltwin.data.errors import InputError
+from celltwin.lab.console import progress
+from celltwin.lab.folders import output_folder, write_json
+from celltwin.lab.running import busiest_ms, zoomed
+from celltwin.lab.studies import statistics as stats
+from celltwin.lab.studies.trial import Score, Trial, carry_out, prepare, seeds_from
+from celltwin.lab.workers import Workers, open_workers
+from celltwin.twin.kpis import KPIS
+from celltwin.twin.loader import Overrides, Source, load_scenario, parse_overrides
+from celltwin.twin.scenario import Scenario
+from celltwin.twin.units import MINUTE_MS, format_span
+
+FORMAT, VERSION, FILE = "celltwin-comparison", 1, "comparison.json"
+CONFIRM_MS = 10 * MINUTE_MS
+Variant = str | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    scenario: Scenario
+    controllers: Sequence[str]
+
+
+@dataclass
+class Comparison:
+    verdict: str
+    """In a sentence."""
+    differences: pd.DataFrame
+    """A row for each KPI of each arm after the first."""
+    runs: pd.DataFrame
+    """A row for each arm and seed."""
+    guards: pd.DataFrame
+    confirmation: dict[str, Any] | None = None
+    folder: Path | None = None
+    scores: dict[str, list[Score]] = field(default_factory=dict, repr=False)
+
+    @property
+    def guard_verdict(self) -> str | None:
+        return stats.overall(list(self.guards["verdict"])) if len(self.guards) else None
+
+
+def split_together(name: str | Path) -> list[str]:
+    """ "adaptive+planner" is two controllers on one twin."""
+    return [str(name)] if Path(name).exists() else re.split(r"(?<!\de)\+(?!d?C\d)", str(name))
+
+
+def _arms(base: Scenario, controllers: Sequence[str | Path], variants: Sequence[Variant]) -> list[Arm]:
+    scenarios = [("as is", base)]
+    for variant in variants:
+        if isinstance(variant, str) and "=" not in variant:
+            scenarios.append((variant, load_scenario(variant)))
+            continue
+        changes = parse_overrides(re.split(r";\s*(?=[\w.*?\"-]+=)", variant) if isinstance(variant, str) else variant)
+        scenarios.append(("; ".join(f"{k}={v}" for k, v in changes.items()), load_scenario(base, changes)))
+    arms: list[Arm] = []
+    for label, scenario in scenarios:
+        for controller in controllers or [None]:  # type: ignore[list-item]
+            parts = [label] * bool(variants) + [str(controller)] * (len(controllers) > 1 or not variants)
+            name = ", ".join(parts)
+            while name in (arm.name for arm in arms):
+                name += " (again)"
+            arms.append(Arm(name, scenario, split_together(controller) if controller else scenario.controllers))
+    if len(arms) < 2:
+        raise InputError("There is nothing to compare. Give two of --controller, or a --variant.")
+    return arms
+
+
+def score_arms(arms: Sequence[Arm], seeds: Sequence[int], workers: Workers, label: str, *, detailed: bool = False) -> dict[str, list[Score]]:
+    setups = [prepare(arm.scenario, arm.controllers, workers) for arm in arms]
+    trials = [Trial(setup, seed, detailed) for setup in setups for seed in seeds]
+    with progress(label, len(trials)) as advance:
+        scores = workers.map(carry_out, trials, advance)
+    return {arm.name: scores[n * len(seeds) : (n + 1) * len(seeds)] for n, arm in enumerate(arms)}
+
+
+def runs_table(scores: Mapping[str, list[Score]], seeds: Sequence[int]) -> pd.DataFrame:
+    rows = [{"arm": arm, "seed": seed} | s.kpis for arm, own in scores.items() for seed, s in zip(seeds, own, strict=True)]
+    return pd.DataFrame(rows)
+
+
+def differences(runs: pd.DataFrame) -> pd.DataFrame:
+    (_, first), *others = runs.groupby("arm", sort=False)
+    rows = []
+    for arm, own in others:
+        for kpi in KPIS:
+            a, b = first[kpi].to_numpy(), own[kpi].to_numpy()
+            change = stats.interval(b - a)
+            rows.append(
+                {"arm": arm, "kpi": kpi, "first": a.mean(), "mean": b.mean(), "difference": change.mean}
+                | {"low": change.low, "high": change.high, "verdict": stats.verdict(change, kpi)}
+                | {"seeds_saved": stats.seeds_saved(a, b)}
+            )
+    return pd.DataFrame(rows)
+
+
+def compare(
+    scenario: Source,
+    controllers: Sequence[str | Path] = (),
+    *,
+    variants: Sequence[Variant] = (),
+    seeds: int | Sequence[int] = 10,
+    seed: int | None = None,
+    kpi: str | None = None,
+    guards: Sequence[str] = (),
+    confirm_tti: bool = False,
+    trace: str | Path | None = None,
+    overrides: Overrides = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    jobs: int | Workers | None = None,
+    cluster: str | None = None,
+) -> Comparison:
+    """Sets each arm against the first. A variant is overrides, such as "demand.scale=1.4", or a scenario file.
+
+    `kpi` is the one that the verdict leads with and that the ranking at `tti` is by.
+    """
+    base = load_scenario(scenario, overrides, seed=seed, trace=trace)
+    arms, rails = _arms(base, controllers, variants), [stats.Guard.parse(text) for text in guards]
+    numbers = seeds_from(base.seed, seeds)
+    kpi = stats.find_kpi(kpi or ("user_throughput_mbps" if variants or "hvft" in base.roles else "t_min_mbps"))
+    if confirm_tti and base.fidelity != "flow":
+        raise InputError("--confirm-tti repeats a flow comparison, and this scenario is at tti already.")
+    with open_workers(jobs, cluster) as workers:
+        for arm in arms:
+            prepare(arm.scenario, arm.controllers, workers)
+        with output_folder(out, [FILE], overwrite=overwrite) if out else nullcontext() as folder:
+            scores = score_arms(arms, numbers, workers, "Comparing", detailed=True)
+            runs = runs_table(scores, numbers)
+            table, by_arm = differences(runs), dict(list(runs.groupby("arm", sort=False)))
+            judged = [
+                (arm.name, rail.text, rail.judge(by_arm[arms[0].name][rail.kpi], by_arm[arm.name][rail.kpi]))
+                for arm in arms[1:]
+                for rail in rails
+            ]
+            result = Comparison("", table, runs, pd.DataFrame(judged, columns=["arm", "guard", "verdict"]), None, folder, scores)
+            if confirm_tti:
+                result.confirmation = confirm(arms, numbers[:5], scores[arms[0].name][0].by_time, kpi, workers)
+            result.verdict = _sentence(result, arms[0].name, kpi, len(numbers))
+            if folder:
+                _write(folder, result, arms, numbers, kpi)
+    return result
+
+
+def confirm(
+    arms: Sequence[Arm], seeds: Sequence[int], by_time: pd.DataFrame, kpi: str, workers: Workers, span_ms: int = CONFIRM_MS
+) -> dict[str, Any]:
+    """Scores the busiest stretch at both fidelities. Up to it, both run at `flow`."""
+    start, duration_ms = by_time.index[0], min(arm.scenario.duration_ms for arm in arms)
+    span_ms, skip_ms = min(span_ms, duration_ms), arms[0].scenario.output.skip_ms
+    at_ms = min(skip_ms + busiest_ms(by_time.reset_index(), start, span_ms), duration_ms - span_ms)
+    means = {}
+    for fidelity in ("flow", "tti"):
+        changes = {k: v for k, v in zoomed(at_ms, span_ms).items() if fidelity == "tti" or k != "zoom_at"}
+        close = [Arm(arm.name, load_scenario(arm.scenario, changes), arm.controllers) for arm in arms]
+        runs = runs_table(score_arms(close, seeds, workers, f"Confirming at {fidelity}"), seeds)
+        means[fidelity] = runs.groupby("arm", sort=False)[kpi].mean()
+    ranks = [list(own.sort_values(ascending=KPIS[kpi].better < 0, kind="stable").index) for own in means.values()]
+    when = {"from": start + pd.Timedelta(milliseconds=at_ms - skip_ms), "duration": format_span(span_ms)}
+    return when | {"kpi": kpi, "seeds": list(seeds), "held": ranks[0] == ranks[1]} | {k: dict(v) for k, v in means.items()}
+
+
+def _sentence(result: Comparison, first: str, kpi: str, seeds: int) -> str:
+    parts = []
+    for row in result.differences[result.differences["kpi"] == kpi].to_dict("records"):
+        says = "cannot be told from it" if row["verdict"] == stats.CANNOT_TELL else f"is {row['verdict']}"
+        spread = f"; 95 % interval {row['low']:+.3g} to {row['high']:+.3g}" if seeds > 1 else ""
+        parts.append(f"{row['arm']} {says} ({row['first']:.3g} to {row['mean']:.3g}{spread})")
+    text = f'On {kpi}, against "{first}", over {seeds} seed{"s" * (seeds > 1)}: {"; ".join(parts)}.'
+    text += f" Guard rails: {result.guard_verdict}." if result.guard_verdict else ""
+    if result.confirmation:
+        text += f" At tti the ranking {'held' if result.confirmation['held'] else 'did not hold'}."
+    return text
+
+
+def _write(folder: Path, result: Comparison, arms: Sequence[Arm], seeds: list[int], kpi: str) -> None:
+    from celltwin.lab.reports.comparison import write_comparison_report
+
+    content = {"format": FORMAT, "version": VERSION, "verdict": result.verdict, "kpi": kpi, "seeds": seeds}
+    content |= {"arms": [arm.name for arm in arms], "differences": result.differences.to_dict("records")}
+    content |= {"guards": result.guards.to_dict("records"), "guard_verdict": result.guard_verdict}
+    write_json(folder / FILE, content | {"confirmation": result.confirmation, "runs": result.runs.to_dict("records")})
+    write_comparison_report(folder, result)

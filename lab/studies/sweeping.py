@@ -1,0 +1,114 @@
+"""`celltwin sweep`: a grid of runs, to one table."""
+
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from celltwin.controllers.trained import replace_file
+from celltwin.data.tidy import write_table
+from celltwin.lab.console import progress
+from celltwin.lab.folders import output_folder
+from celltwin.lab.reports.figures import figure
+from celltwin.lab.reports.page import Section, write_report
+from celltwin.lab.studies.comparing import split_together
+from celltwin.lab.studies.grid import Vary, combinations, parse_vary
+from celltwin.lab.studies.statistics import interval
+from celltwin.lab.studies.trial import Trial, carry_out, prepare, seeds_from
+from celltwin.lab.workers import Workers, open_workers
+from celltwin.twin.kpis import KPIS
+from celltwin.twin.loader import Overrides, Source, load_scenario
+
+TABLE, SPREADSHEET, JOURNAL = "sweep.parquet", "sweep.csv", "finished.jsonl"
+_PLOTTED = ("t_min_mbps", "t_std_mbps", "user_throughput_mbps", "user_p5_mbps", "prb_utilisation", "energy_kwh")
+
+
+def sweep(
+    scenario: Source,
+    vary: Vary = None,
+    *,
+    controllers: Sequence[str | Path] = (),
+    seeds: int | Sequence[int] = 1,
+    seed: int | None = None,
+    trace: str | Path | None = None,
+    overrides: Overrides = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    jobs: int | Workers | None = None,
+    cluster: str | None = None,
+) -> pd.DataFrame:
+    """A row for each run. One that failed has its cause under `error`.
+
+    Runs that `out` already holds are not repeated, if their scenario, files, controller and code are the same.
+    """
+    base, axes = load_scenario(scenario, overrides, seed=seed, trace=trace), parse_vary(vary)
+    numbers = seeds_from(base.seed, axes.pop("seed", seeds))
+    axes |= {"controller": [str(name) for name in controllers]} if controllers else {}
+    points = combinations(axes, len(numbers))
+    with ExitStack() as stack:
+        workers, trials, rows = stack.enter_context(open_workers(jobs, cluster)), [], []
+        for point in points:
+            own = load_scenario(base, {key: value for key, value in point.items() if key != "controller"})
+            names = split_together(point["controller"]) if "controller" in point else own.controllers
+            setup = prepare(own, names, workers)
+            trials += [Trial(setup, number) for number in numbers]
+            rows += [point | {"seed": number} for number in numbers]
+        keys = [f"{trial.setup.fingerprint}:{trial.seed}" for trial in trials]
+        files = (TABLE, SPREADSHEET, JOURNAL)
+        folder = stack.enter_context(output_folder(out, files, overwrite=overwrite, resume=Path(out, JOURNAL).exists())) if out else None
+        done = _finished(folder / JOURNAL) if folder else {}
+        journal = stack.enter_context((folder / JOURNAL).open("a", buffering=1)) if folder else None
+        waiting, errors = [n for n, key in enumerate(keys) if key not in done], {}
+        with progress("Sweeping", len(waiting)) as advance:
+            for index, outcome in workers.outcomes(carry_out, [trials[n] for n in waiting]):
+                advance()
+                key = keys[waiting[index]]
+                if isinstance(outcome, BaseException):
+                    errors[key] = f"{type(outcome).__name__}: {outcome}"
+                    continue
+                done[key] = outcome.kpis
+                if journal:  # Each entry starts a line, in case a kill cut the last one short.
+                    journal.write("\n" + json.dumps({"key": key, "row": rows[waiting[index]], "kpis": outcome.kpis}, default=str))
+                    journal.flush()
+        missing = dict.fromkeys(KPIS, float("nan"))
+        table = pd.DataFrame([row | done.get(key, missing) | {"error": errors.get(key)} for row, key in zip(rows, keys, strict=True)])
+        table = table.astype({key: str for key in axes if table[key].dtype == object} | {"error": "str"})
+        table.attrs["reused"] = len(keys) - len(waiting)
+        if folder:
+            _write(folder, table, list(axes))
+    return table
+
+
+def _finished(path: Path) -> dict[str, Any]:
+    done = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError, KeyError, TypeError):
+            entry = json.loads(line)
+            done[entry["key"]] = entry["kpis"]
+    return done
+
+
+def _write(folder: Path, table: pd.DataFrame, keys: list[str]) -> None:
+    stored = table.copy()
+    stored.attrs = {"format": "celltwin-sweep", "version": 1}
+    replace_file(folder / TABLE, stored.to_parquet(index=False))
+    write_table(table, folder / SPREADSHEET)
+    good, failed = table[table["error"].isna()], table[table["error"].notna()]
+    along, *others = keys or ["seed"]
+    figures = []
+    for kpi in _PLOTTED:
+        data = []
+        for label, own in list(good.groupby(others, sort=False) if others else [((), good)])[:16]:
+            spans = {x: interval(values) for x, values in own.groupby(along, sort=False)[kpi]}
+            bars = {"type": "data", "array": [span.high - span.mean for span in spans.values()]}
+            name = ", ".join(f"{key}={value}" for key, value in zip(others, label, strict=True))
+            data.append({"x": list(spans), "y": [s.mean for s in spans.values()], "error_y": bars, "name": name})
+        figures.append(figure(kpi, data, along))
+    means = good.groupby(keys or ["seed"], sort=False)[list(_PLOTTED)].mean().reset_index()
+    sections = [Section("Means, with 95 % intervals over seeds", [figures[:2], figures[2:4], figures[4:], means])]
+    sections += [Section("Failed runs", [failed[[*keys, "seed", "error"]]])] if len(failed) else []
+    lead = f"{len(good)} runs over {', '.join(keys) or 'seeds'}{f', and {len(failed)} that failed' if len(failed) else ''}."
+    write_report(folder, "celltwin sweep", lead, sections)

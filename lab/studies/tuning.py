@@ -1,0 +1,154 @@
+"""`celltwin tune`: the best constant settings for an objective, by CMA-ES."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from celltwin.bridge.env import FIRST_TRAINING_SEED
+from celltwin.bridge.local import open_local
+from celltwin.bridge.task import LOAD_BALANCING, Codec, Task
+from celltwin.controllers.fixed import Fixed
+from celltwin.controllers.trained import DESCRIPTION, WEIGHTS, write_trained
+from celltwin.data.errors import InputError
+from celltwin.data.tidy import write_table
+from celltwin.lab.console import progress
+from celltwin.lab.folders import output_folder
+from celltwin.lab.reports.figures import lines
+from celltwin.lab.reports.page import Section, write_report
+from celltwin.lab.studies.comparing import Arm, differences, runs_table, score_arms
+from celltwin.lab.studies.statistics import find_kpi
+from celltwin.lab.studies.trial import Trial, carry_out, prepare, seeds_from
+from celltwin.lab.workers import Workers, open_workers
+from celltwin.twin.blueprint import blueprint_of
+from celltwin.twin.kpis import KPIS
+from celltwin.twin.loader import Overrides, Source, load_scenario
+
+CHANGES = "changes.csv"
+_POPULATION, _MOST_VALUES = 12, 500
+_TIMES_TO_TRIGGER_MS = (0, 40, 64, 80, 100, 128, 160, 256, 320, 480, 512, 640, 1024, 1280, 2560, 5120)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    folder: Path
+    """Pass it as a controller."""
+    changes: pd.DataFrame
+    differences: pd.DataFrame
+    """From the scenario's own settings, on seeds that the search never met."""
+
+
+def signalled(name: str, value: float, step: float) -> float:
+    """The nearest value that TS 36.331 can carry."""
+    if name == "time_to_trigger_ms":
+        return min(_TIMES_TO_TRIGGER_MS, key=lambda allowed: abs(allowed - value))
+    step = 2 if name == "cell_offset_db" and abs(value) > 6 else step or 0.01
+    return round(round(value / step) * step, 6)
+
+
+def _weights(objective: str) -> dict[str, float]:
+    """ "t_min_mbps" or "t_min_mbps=1,t_std_mbps=0.5". Each KPI counts in the direction in which it is better."""
+    weights = {}
+    for name, _, weight in (part.partition("=") for part in objective.split(",")):
+        kpi = find_kpi(name.strip())
+        try:
+            weights[kpi] = (KPIS[kpi].better or 1) * float(weight or 1)
+        except ValueError:
+            raise InputError(f"--objective {objective}: write KPI, or KPI=WEIGHT,KPI=WEIGHT.") from None
+    return weights
+
+
+def _ranges(entries: Sequence[str], known: Any) -> dict[str, tuple[float, float]]:
+    ranges = {}
+    for name, _, text in (entry.partition("=") for entry in entries):
+        setting = known.settings[known.find_settings([name], "--setting")[0]]
+        try:
+            low, high = map(float, text.split(":")) if text else LOAD_BALANCING.settings.get(name, (setting.low, setting.high))
+        except ValueError:
+            raise InputError(f"--setting {name}={text}: write NAME, or NAME=LOW:HIGH.") from None
+        ranges[name.lower()] = low, high
+    return ranges
+
+
+def tune(
+    scenario: Source,
+    *,
+    out: str | Path,
+    objective: str = "t_min_mbps",
+    settings: Sequence[str] = (),
+    runs: int = 480,
+    seeds: int | Sequence[int] = 10,
+    seed: int | None = None,
+    role: str = "balancer",
+    trace: str | Path | None = None,
+    overrides: Overrides = None,
+    search_overrides: Overrides = None,
+    overwrite: bool = False,
+    jobs: int | Workers | None = None,
+    cluster: str | None = None,
+) -> Tuned:
+    """Searches with about `runs` runs, each generation on seeds of its own, then reports on `seeds`.
+
+    By default it moves the thesis' thresholds, or on a single carrier the cell offsets.
+    `search_overrides` apply to the search alone, to make it cheaper.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        import cma
+
+    base, weights = load_scenario(scenario, overrides, seed=seed, trace=trace), _weights(objective)
+    blueprint, searched = blueprint_of(base), load_scenario(base, search_overrides)
+    usual = list(LOAD_BALANCING.settings) if len(blueprint.layout.bands) > 1 else ["cell_offset_db=-9:9"]
+    task = Task((), _ranges(settings or usual, blueprint))
+    first = open_local(base, role=role, **task.hello()).observe()
+    network, old = first.network, first.settings.array
+    codec = Codec(task, network)
+    if len(codec.action_names) > _MOST_VALUES:
+        raise InputError(f"That is {len(codec.action_names)} values, over the limit of {_MOST_VALUES}. Tune fewer cells.")
+
+    def changes(point: Any) -> list[tuple[str, str, float, float]]:
+        new, rows = old.copy(), []
+        codec.apply(np.clip(point, -1, 1), new)
+        for cell, name in codec.action_names:
+            at = network.settings[name], network.cell_names.index(cell)
+            rows.append((cell, name, old[at], signalled(name, new[at], blueprint.settings[name].step)))
+        return rows
+
+    def values(point: Any) -> dict[str, dict[str, float]]:
+        by_setting: dict[str, dict[str, float]] = {}
+        for cell, name, _, value in changes(point):
+            by_setting.setdefault(name, {})[cell] = value
+        return by_setting
+
+    files = (DESCRIPTION, WEIGHTS, CHANGES)
+    with open_workers(jobs, cluster) as workers, output_folder(out, files, overwrite=overwrite) as folder:
+        setup, generator = prepare(searched, [], workers), np.random.default_rng(base.seed)
+        options = {"popsize": _POPULATION, "bounds": [-1, 1], "verbose": -9, "seed": math.nan}
+        # CMA-ES needs two dimensions or more, so there is one to spare.
+        search = cma.CMAEvolutionStrategy(np.zeros(len(codec.action_names) + 1), 0.5, options | {"randn": lambda *shape: generator.standard_normal(shape)})
+        generations, curve = max(round(runs / _POPULATION), 1), []
+        with progress("Tuning", generations) as advance:
+            for _ in range(generations):
+                points, day = search.ask(), int(generator.integers(FIRST_TRAINING_SEED, 2**31))
+                trials = [Trial(replace(setup, controllers=(Fixed(values(x[1:]), role),)), day) for x in points]
+                gains = [sum(w * s.kpis[kpi] for kpi, w in weights.items()) for s in workers.map(carry_out, trials)]
+                search.tell(points, [-gain for gain in gains])
+                curve.append((np.mean(gains), max(gains)))
+                advance(1, f"{np.mean(gains):.3g}")
+        best = search.result.xfavorite[1:]
+        table = pd.DataFrame([row for row in changes(best) if row[2] != row[3]], columns=["cell", "parameter", "old", "new"])
+        write_table(table, folder / CHANGES)
+        write_trained(folder, "constant", {"role": role, "objective": objective, "settings": values(best)}, {})
+        numbers = seeds_from(base.seed, seeds)
+        arms = [Arm("as is", base, []), Arm("tuned", base, [str(folder)])]
+        result = differences(runs_table(score_arms(arms, numbers, workers, "Scoring"), numbers)).drop(columns="seeds_saved")
+        row = result[result["kpi"] == next(iter(weights))].iloc[0]
+        lead = f"{len(table)} changes take {row['kpi']} from {row['first']:.3g} to {row['mean']:.3g} on {len(numbers)} fresh seeds: {row['verdict']}."
+        history = lines("Objective, each generation on a new seed", "", pd.DataFrame(curve, columns=["mean", "best"]), "generation")
+        sections = [Section("Changes", [table]), Section("On fresh seeds", [result]), Section("The search", [history])]
+        write_report(folder, "celltwin tune", lead, sections)
+    return Tuned(folder, table, result)
