@@ -44,6 +44,8 @@ class _Parcel(WorkerPlugin):
 class Cluster(Workers):
     """The workers of the Dask scheduler at `address`."""
 
+    shares_disk = False
+
     def __init__(self, address: str) -> None:
         try:
             self._client = Client(address, timeout=_CONNECT_S, set_as_default=False)

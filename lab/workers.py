@@ -20,18 +20,22 @@ from celltwin.lab.errors import WorkError, require_extra
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(10**12)}  # Or it restarts a worker that has loaded a radio map.
 
 
 class Workers:
     """`jobs` local processes (by default, one for each core), which start when first needed.
 
     Pass one as `jobs` to several studies, and they share its warm processes.
+    With `jobs` 0, the work is done in this process.
     """
 
+    shares_disk = True
+
     def __init__(self, jobs: int | None = None) -> None:
-        if jobs is not None and jobs < 1:
-            raise InputError(f"jobs must be 1 or more, not {jobs}.")
-        self.count = jobs or cpu_count()
+        if jobs is not None and jobs < 0:
+            raise InputError(f"jobs must be 0 or more, not {jobs}.")
+        self.count, self._here = cpu_count() if jobs is None else max(jobs, 1), jobs == 0
         # A pool for each process, so that one that dies takes only its own call with it.
         self._pools: dict[int, ProcessPoolExecutor] = {}
         self._lifeline, self._held_end = Pipe(duplex=False)
@@ -49,11 +53,18 @@ class Workers:
 
     def submit(self, slot: int, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         """Starts one call in the process numbered `slot`."""
+        if self._here:
+            future: Future[Result] = Future()
+            try:
+                future.set_result(function(*arguments))
+            except Exception as error:
+                future.set_exception(error)
+            return future
         if slot in self._pools:
             with suppress(BrokenProcessPool):
                 return self._pools[slot].submit(function, *arguments)
         self._pools[slot] = ProcessPoolExecutor(
-            1, initializer=_serve_parent, initargs=(self._lifeline,), env=_ONE_THREAD
+            1, initializer=_serve_parent, initargs=(self._lifeline,), env=_ONE_THREAD | _ROOM_TO_GROW
         )
         return self._pools[slot].submit(function, *arguments)
 

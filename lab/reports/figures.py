@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from celltwin.lab.console import as_text
+
 Figure = dict[str, Any]
 
 
@@ -30,3 +32,10 @@ def thinned(frame: pd.DataFrame, most_rows: int) -> pd.DataFrame:
     if (size := math.ceil(len(frame) / most_rows)) <= 1:
         return frame
     return frame.groupby(np.arange(len(frame)) // size).mean().set_axis(frame.index[::size])
+
+
+def plus_minus(span: Mapping[str, Any]) -> str:
+    """An interval's mean and half-width."""
+    if span["high"] is None:
+        return as_text(span["mean"])
+    return f"{as_text(span['mean'])} ± {as_text(float(format(span['high'] - span['mean'], '.2g')))}"
