@@ -20,15 +20,14 @@ _CLASSES = {
     "mlb": "balancing.rules:Mlb",
     "at-once": "hvft.live:AtOnce",
     "night": "hvft.live:Night",
-    "heuristic": "hvft.live:Heuristic",
-    "mpc": "hvft.live:Mpc",
-    "planner": "hvft.live:Planner",
+    "heuristic": "hvft.live:heuristic",
+    "mpc": "hvft.live:mpc",
 }
 _TRAINED_CLASSES = {
     "constant": "fixed:tuned",
     "learned": "balancing.learned:Learned",
     "ddpg": "hvft.live:Ddpg",
-    "planner": "hvft.live:Planner",
+    "planner": "hvft.live:fitted",
 }
 
 

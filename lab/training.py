@@ -203,4 +203,5 @@ def _report(folder: Path, method: str, curve: pd.DataFrame) -> None:
     rewards = thinned(curve.filter(like="reward").set_axis(steps), 300)
     lead = f"{method} trained for {steps.iloc[-1]:,.0f} steps in {curve['wall_s'].iloc[-1]:,.0f} s."
     use = f"Attach it with --controller {folder}. These are training rewards; celltwin compare scores it on unseen seeds."
-    write_report(folder, "celltwin train", lead, [Section("Learning curve", [lines("Mean reward", "", rewards, "steps"), use])])
+    blocks = [use] if rewards.empty else [lines("Mean reward", "", rewards, "steps"), use]
+    write_report(folder, "celltwin train", lead, [Section("Training", blocks)])

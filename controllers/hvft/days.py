@@ -53,7 +53,7 @@ class Days:
             {
                 "congestion": table["active_users"],
                 "connections": table.get("connected_users", table["active_users"]),
-                "efficiency": table.get("spectral_efficiency", table.get("cqi", 1.0)),
+                "efficiency": table.get("cqi", table.get("spectral_efficiency", 1.0)),
                 "throughput": table["user_throughput_mbps"].where(table["user_throughput_mbps"] > 0),
                 "volume": table["dl_volume_mb"] - table.get("iot_volume_mb", 0.0),
             },
