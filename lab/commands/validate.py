@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from celltwin.lab.commands import options as o
+
+
+def command(
+    cases: Annotated[list[Path] | None, Option(metavar="FILE", help="Further ns-3 cases, as JSON.")] = None,
+    quick: Annotated[bool, Option("--quick", help="Leave out the long runs at tti.")] = False,
+    out: o.Out = None,
+    jobs: o.Jobs = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Set the twin beside outside references. Exit 1 on any miss."""
+    from celltwin.lab.console import print_table
+    from celltwin.lab.folders import REPORT, new_folder
+    from celltwin.lab.validation.validating import validate, with_verdicts
+
+    out = out or new_folder("validate")
+    table = validate(cases=cases or (), quick=quick, out=out, jobs=jobs, overwrite=overwrite)
+    shown = with_verdicts(table)
+    print_table(list(shown), shown.values)
+    print(f"\n{table['passed'].sum()} of {len(table)} figures are within tolerance.\nReport: {out / REPORT}")
+    if not table["passed"].all():
+        raise Exit(1)

@@ -1,0 +1,71 @@
+"""The shortcuts beside the full model: `flow` against `tti`, and `focus` against the whole network."""
+
+from typing import Any
+
+import numpy as np
+
+from celltwin.bridge.task import RSRP_RANGE_DBM
+from celltwin.lab.validation.check import Check
+from celltwin.twin.counters import Meter
+from celltwin.twin.engine import Twin
+
+_BUSY, _NIGHT = {"start": "2024-03-04T19:00:00"}, {"start": "2024-03-04T04:00:00"}
+_TOWERS = {"propagation.model": "uma", "network.height_m": 25, "network.site_distance_m": 700, "link.antennas": "1x2"}
+CASES = {
+    "light: city-iot at night": ("city-iot", _NIGHT | {"focus": "*"}, "30min"),
+    "macro-low, busy hour": ("macro-low", _BUSY, "5min"),
+    "macro-high, busy hour": ("macro-high", _BUSY, "5min"),
+    "overloaded: macro-high x 1.6": ("macro-high", _BUSY | {"demand.scale": 1.6}, "4min"),
+    "steering": ("steering", {}, "15min"),
+    "urban macro, round robin": ("city-iot", _BUSY | _TOWERS | {"focus": "*", "link.scheduler": "round_robin"}, "5min"),
+}
+_COUNTERS = ("prb_utilisation", "user_throughput_mbps", "handovers")
+_SETTINGS = ("imlb_target_dbm.B1", "imlb_target_dbm.B2", "imlb_target_dbm.B3", "imlb_target_dbm.B4")
+_SETTINGS_CONNECTED = ("a2_threshold_dbm", "a5_threshold1_dbm", "a5_threshold2_dbm")
+
+
+def _counters(twin: Twin, cells: Any, until: str) -> Any:
+    meter = Meter(twin, cells, _COUNTERS)
+    twin.run(until)
+    return meter.read()
+
+
+def _beside(family: str, case: str, quick: Any, full: Any) -> list[Check]:
+    """Each is [counter, cell]."""
+    off = abs(quick[1] / full[1] - 1)
+    return [
+        Check(family, f"{case}: PRB use, median cell", 0, float(np.median(abs(quick[0] - full[0]))), 0.03),
+        Check(family, f"{case}: throughput, median cell", 0, float(np.nanmedian(off)), 0.07),
+        Check(family, f"{case}: throughput, 90th percentile", 0, float(np.nanpercentile(off, 90)), 0.15),
+        Check(family, f"{case}: handovers", full[2].sum(), quick[2].sum(), 0.1 * full[2].sum()),
+    ]
+
+
+def flow_against_tti(case: str) -> list[Check]:
+    scenario, changes, until = CASES[case]
+    twins = [Twin(scenario, changes | {"fidelity": fidelity}, seed=201) for fidelity in ("flow", "tti")]
+    return _beside("flow against tti", case, *(_counters(twin, np.arange(len(twin.cells)), until) for twin in twins))
+
+
+def ranking() -> list[Check]:
+    from scipy.stats import kendalltau
+
+    names, t_min = (*_SETTINGS, *_SETTINGS_CONNECTED), []
+    for fidelity in ("flow", "tti"):
+        twin = Twin("macro-high", _BUSY | {"focus": "controlled", "fidelity": fidelity}, seed=201)
+        knobs = twin.knobs(twin.blueprint.controlled, names)
+        for values in np.random.default_rng(201).uniform(*RSRP_RANGE_DBM, (20, len(knobs.low))):
+            twin.reset()
+            knobs.write(values)
+            t_min.append(np.nan_to_num(_counters(twin, knobs.cells, "10min")[1]).min())
+    tau = kendalltau(t_min[:20], t_min[20:]).statistic
+    return [Check("flow against tti", "Kendall's tau of 20 random settings by T_min", 0.85, tau, 0, at_least=True)]
+
+
+def focus_against_whole(scenario: str) -> list[Check]:
+    """The focused sector's four cells, from 17:00 to 20:00, on eight seeds."""
+    both = []
+    for focus in ("controlled", "*"):
+        twins = (Twin(scenario, {"start": "2024-03-04T17:00:00", "focus": focus}, seed=seed) for seed in range(201, 209))
+        both.append(np.hstack([_counters(twin, twin.blueprint.controlled, "3h") for twin in twins]))
+    return _beside("focus against the whole network", scenario, *both)

@@ -1,0 +1,22 @@
+"""One figure beside its reference."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Check:
+    family: str
+    case: str
+    expected: float
+    measured: float
+    tolerance: float
+    curve: dict[str, Any] = field(default_factory=dict)
+    """For the report: `title`, the axes' names `x` and `y`, and this figure's place `at` on the x axis."""
+    at_least: bool = False
+
+    @property
+    def passed(self) -> bool:
+        if self.at_least:
+            return bool(self.measured >= self.expected)
+        return bool(abs(self.measured - self.expected) <= self.tolerance)
