@@ -63,7 +63,7 @@ def read_sites(
     sheet = Sheet(sheet.path, pd.concat(alike), sheet.name, sheet.separator)
     notes: list[str] = []
     cells = read_site_columns(sheet, vocabulary, notes)
-    cells = _placed(sheet, cells, area, notes)
+    cells = place_in_metres(sheet, cells, area, notes)
     name_carriers(sheet, cells, notes)
     _name_sites(cells)
     cells = _name_sectors(cells, notes)
@@ -120,7 +120,7 @@ def _in_tidy_unit(target: str, source: Source, values: np.ndarray, kind: str | N
     return values
 
 
-def _placed(
+def place_in_metres(
     sheet: Sheet, cells: pd.DataFrame, area: tuple[float, float, float, float] | None, notes: list[str]
 ) -> pd.DataFrame:
     pair = next(

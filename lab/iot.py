@@ -37,7 +37,7 @@ _STRETCH_DAYS = 2
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     days: Annotated[int, msgspec.Meta(ge=2, le=400)] = 14
-    harm: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.035
+    harm: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.02
     """The share of other users' throughput that the default weights are priced to cost."""
     model: Literal["twin", "paper"] = "twin"
     """What DDPG trains on."""

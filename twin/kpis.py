@@ -61,7 +61,7 @@ class Scorer:
 
     def __init__(self, twin: "Twin") -> None:
         self._twin, blueprint = twin, twin.blueprint
-        self._names = [_THROUGHPUT, *list(KPIS)[4:]]
+        self._names = [_THROUGHPUT, "active_users", *list(KPIS)[4:]]
         self._all = Meter(twin, np.flatnonzero(blueprint.simulated), self._names)
         self._controlled = Meter(twin, blueprint.controlled, [_THROUGHPUT])
         self.tally = Tally(twin.simulated_ms(twin.scenario.warm_up_ms))
@@ -96,7 +96,7 @@ class Scorer:
         change, now = self._all.totals() - totals, twin.ue_readings()
         by_cell = dict(zip(self._names, self._all.values(change, 0.0), strict=True))
         values = {name: row.mean() if name in _MEANS else row.sum() for name, row in by_cell.items()}
-        values[_THROUGHPUT] = self._all.values(change.sum(axis=0, keepdims=True), 0.0)[0, 0]
+        values[_THROUGHPUT] = by_cell[_THROUGHPUT] @ by_cell["active_users"] / (values["active_users"] or 1)
         waited_ms = now["waited_ms"] - ues["waited_ms"]
         users = (waited_ms > 0) & (twin.memory["ue"]["traffic"] != state.IOT)
         own_mbps = (now["seen_bits"] - ues["seen_bits"])[users] / waited_ms[users] / 1000

@@ -135,7 +135,7 @@ def lay_out(scenario: Scenario) -> Layout:
         raise InputError(
             f"network.sites: {network.sites:,} sites are over the limit of {MOST_CELLS:,} cells."
         )
-    sites = _grid(network.sites, network.site_distance_m) if isinstance(network.sites, int) else network.sites
+    sites = hexagonal_sites(network.sites, network.site_distance_m) if isinstance(network.sites, int) else network.sites
     plans = []
     for site in sites:
         own = [bands[find_name(name, bands, f"network.sites: {site.name}")] for name in site.carriers]
@@ -172,7 +172,7 @@ def _rings(sites: int) -> int:
     return rings
 
 
-def _grid(sites: int, distance_m: float) -> list[Site]:
+def hexagonal_sites(sites: int, distance_m: float) -> list[Site]:
     places = [0j] + [
         distance_m * 1j * (ring + step / _SIXTH_TURN**2) / _SIXTH_TURN**side
         for ring in range(1, _rings(sites) + 1)

@@ -41,6 +41,9 @@ Names = Annotated[list[str], BeforeValidator(_listed)]
 Hourly = Annotated[
     list[Annotated[float, Field(ge=1e-4, le=1e5)]], BeforeValidator(_listed), AfterValidator(_one_or_24)
 ]
+HourlyRate = Annotated[
+    list[Annotated[float, Field(ge=0, le=1000)]], BeforeValidator(_listed), AfterValidator(_one_or_24)
+]
 Metres = Annotated[float, Field(ge=-2e6, le=2e6)]
 Point = tuple[Metres, Metres]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
@@ -226,8 +229,8 @@ class Group(Section):
     """Shares of the UEs that give each carrier top priority when idle. By default, the cells' priorities."""
     traffic: Literal["ftp", "full_buffer", "iot", "none"] = "ftp"
     """`iot` follows the cell's `iot_rate`. `none` leaves it to your own SimPy process."""
-    offered_mbps: float = Field(0.3, ge=0, le=1000)
-    """What one UE asks for, on average, when demand is at level 1."""
+    offered_mbps: HourlyRate = [0.3]
+    """What one UE asks for when demand is at level 1: one mean, or one for each hour of the day."""
     files_per_session: int = Field(3, ge=1, le=1000)
     file_sizes: Literal["fixed", "uniform", "lognormal", "pareto"] = "fixed"
     file_mb: Hourly = [1.0]
@@ -349,6 +352,8 @@ class Scenario(Section):
     version: Literal[1] = 1
     """Of this file format."""
     description: str = ""
+    caveats: Names = []
+    """What the scenario rests on. Every run and comparison repeats these."""
     seed: Seed = 1
     """Draws the UEs' places, moves, sessions and fading."""
     start: NaiveDatetime | None = None

@@ -49,7 +49,9 @@ class SharedCell:
         if not iot_mb.any():
             raise InputError('No IoT device is served by the hvft role\'s cells. Add a UE group with traffic = "iot".')
         devices = max(backlogged.sum() / rate.sum(), 1.0)
-        start = cls(paper, devices, iot_mb.max(), 1.0, (slowed_users - users).sum() / (devices * rate * users).sum())
+        light = users <= np.median(users)  # Where a planner sends. In overload, users give up and hide the harm.
+        slowing = (slowed_users - users)[light].sum() / (devices * rate * users)[light].sum()
+        start = cls(paper, devices, iot_mb.max(), 1.0, slowing)
         best = least_squares(
             lambda x: replace(start, empty_mb=x[0], crowding=x[1]).iot_mb(users, rate) - iot_mb,
             [start.empty_mb, 1.0],

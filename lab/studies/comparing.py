@@ -148,6 +148,7 @@ def compare(
             if confirm_tti:
                 result.confirmation = confirm(arms, numbers[:5], scores[arms[0].name][0].by_time, kpi, workers)
             result.verdict = _sentence(result, arms[0].name, kpi, len(numbers))
+            result.verdict = " ".join([result.verdict, *base.caveats])
             if folder:
                 _write(folder, result, arms, numbers, kpi)
     return result

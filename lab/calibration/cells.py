@@ -1,0 +1,123 @@
+"""cells.csv: each cell's site, sector, band and place. What nobody gave is guessed, and marked."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from celltwin.data.bands import named_mhz, usual_bandwidth_mhz
+from celltwin.data.columns import Vocabulary
+from celltwin.data.counters import Counters
+from celltwin.data.coverage import some
+from celltwin.data.errors import InputError
+from celltwin.data.numbers import read_numbers
+from celltwin.data.sheets import as_labels, read_sheets
+from celltwin.data.sites import name_carriers, place_in_metres, read_site_columns
+from celltwin.lab.calibration.naming import guess_from_names
+from celltwin.twin.layout import hexagonal_sites
+from celltwin.twin.scenario import PRBS_BY_BANDWIDTH_MHZ
+from celltwin.twin.settings import SETTINGS
+
+GUESSED = "guessed"
+GEOMETRY = ("x_m", "y_m", "azimuth_deg", "height_m", "tilt_deg", "tx_power_dbm")
+COLUMNS = ("cell", "site", "sector", "band", "frequency_mhz", "bandwidth_mhz", *GEOMETRY)
+MOBILITY = tuple(name for name in SETTINGS if name not in ("tx_power_dbm", "on", "iot_rate"))
+_SITE_DISTANCE_M, _UNKNOWN_MHZ = 500.0, 1800.0
+
+
+def _given(path: Path, names: list[str], notes: list[str]) -> pd.DataFrame:
+    """The file's rows, in the order of `names`."""
+    vocabulary = Vocabulary("sites", None)
+    sheet = read_sheets(path, vocabulary.is_known)[0]
+    spelt = {str(name).strip().lower(): name for name in sheet.frame}
+    own = {key: spelt[key] for key in (*MOBILITY, GUESSED) if key in spelt}
+    rest = type(sheet)(sheet.path, sheet.frame.drop(columns=list(own.values())), sheet.name, sheet.separator)
+    cells = read_site_columns(rest, vocabulary, notes)
+    if "cell" not in cells:
+        raise InputError(f"{path}: it needs a column `cell`, with the export's names.")
+    if GUESSED in own:
+        cells[GUESSED] = as_labels(sheet.frame[own.pop(GUESSED)]).astype("str")
+    for key, values in zip(own, read_numbers(sheet.rows(sheet.frame.index.isin(cells.index)), list(own.values())).values(), strict=True):
+        cells[key] = values
+    if cells.reindex(columns=["latitude"]).notna().any(axis=None):
+        cells[["x_m", "y_m"]] = place_in_metres(sheet, cells, None, notes)[["x_m", "y_m"]]
+    if "earfcn" in cells or ("frequency_mhz" in cells and "band" not in cells):
+        stated_mhz = cells.get("bandwidth_mhz", np.nan)
+        name_carriers(sheet, cells, [])
+        cells["band"], cells["bandwidth_mhz"] = cells.pop("carrier"), stated_mhz
+    keys = cells["cell"].str.casefold()
+    if (twice := keys.duplicated() & keys.ne("")).any():
+        raise InputError(f"{sheet.place(twice.idxmax())}: {cells['cell'][twice].iloc[0]} is listed twice. Keep one row.")
+    if missing := [name for name in names if name.casefold() not in set(keys)]:
+        if len(missing) == len(names):
+            raise InputError(f"{path}: none of its cells is in the export, which has {some(names)}.")
+        notes.append(f"{path.name} lacks {some(missing)}, so those were guessed.")
+    return cells[keys.ne("")].set_axis(keys[keys.ne("")]).reindex([name.casefold() for name in names]).reset_index(drop=True)
+
+
+def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> pd.DataFrame:
+    """From the user's file, else the export's own columns, else a guess."""
+    table = counters.table
+    carrying = table.groupby("cell", observed=True)["dl_volume_mb"].sum().gt(0)
+    names = [name for name in counters.grid.cells if carrying[name]]
+    if silent := [name for name in counters.grid.cells if not carrying[name]]:
+        notes.append(f"Cells that carried nothing were left out: {some(silent)}.")
+    labels = table.reindex(columns=["cell", "site", "sector", "carrier", "prbs"]).groupby("cell", observed=True).last()
+    labels = labels.reindex(names).reset_index(drop=True).rename(columns={"carrier": "band"})
+    labels["bandwidth_mhz"] = labels.pop("prbs").round().map({prbs: mhz for mhz, prbs in PRBS_BY_BANDWIDTH_MHZ.items()})
+    cells = _given(path, names, notes) if path else pd.DataFrame(index=labels.index)
+    cells = cells.reindex(columns=[*COLUMNS, *(name for name in MOBILITY if name in cells), GUESSED]).assign(cell=names)
+    marks = [set(text.split()) for text in cells[GUESSED].fillna("").astype("str")]
+
+    def fill(column: str, values: object, *, guess: bool = True) -> None:
+        kind = "str" if column in ("site", "sector", "band") else float
+        known, offered = cells[column].astype(kind).replace("", np.nan), pd.Series(values, cells.index).astype(kind)
+        for row in np.flatnonzero(known.isna() & offered.notna()) if guess else ():
+            marks[row].add(column)
+        cells[column] = known.fillna(offered.replace("", np.nan))
+
+    for column in labels:
+        fill(column, labels[column], guess=False)
+    guess = guess_from_names(names, cells["site"].tolist() if cells["site"].notna().all() else None)
+    fill("site", guess["site"])
+    if cells["sector"].isna().all() and cells["azimuth_deg"].notna().all():
+        sector = (cells["azimuth_deg"] % 360 // 1).groupby(cells["site"]).rank(method="dense").astype(int)
+        fill("sector", cells["site"] + "-" + sector.astype("str"), guess=False)
+    fill("sector", guess["sector"])
+    fill("band", guess["band"])
+    if cells.groupby("sector")["site"].nunique().max() > 1 or cells["sector"].str.len().max() < 3:
+        cells["sector"] = cells["site"] + "-" + cells["sector"]
+    if (twice := cells.duplicated(["sector", "band"])).any():
+        row = cells[twice].iloc[0]
+        if path and not marks[twice.idxmax()] & {"sector", "band"}:
+            raise InputError(f"{path}: sector {row['sector']} has two cells on {row['band']}. Give {row['cell']} another sector or band.")
+        cells.loc[twice, "band"] += "_" + (cells.groupby(["sector", "band"]).cumcount()[twice] + 1).astype("str")
+    fill("frequency_mhz", cells["band"].map(named_mhz), guess=False)
+    fill("frequency_mhz", _UNKNOWN_MHZ)
+    fill("bandwidth_mhz", cells["band"].map(_widths_mhz(cells, table)))
+    site, sites = pd.factorize(cells["site"])
+    if cells[["x_m", "y_m"]].isna().any(axis=None):
+        rings = math.ceil(math.sqrt(len(sites) / 3))
+        grid = hexagonal_sites(3 * rings * (rings + 1) + 1, _SITE_DISTANCE_M)
+        beside_m = np.nan_to_num(cells["x_m"].astype(float).max() + 4 * rings * _SITE_DISTANCE_M)
+        for axis, shift_m in (("x_m", beside_m), ("y_m", 0.0)):
+            fill(axis, cells.groupby("site")[axis].transform("first"))
+            fill(axis, [round(getattr(grid[n], axis) + shift_m) for n in site])
+    by_site = cells.groupby("site")["sector"]
+    fill("azimuth_deg", (60 + 360 * (by_site.rank(method="dense") - 1) / by_site.transform("nunique").clip(3)) % 360)
+    cells[GUESSED] = [" ".join(name for name in COLUMNS if name in own) for own in marks]
+    return cells
+
+
+def _widths_mhz(cells: pd.DataFrame, table: pd.DataFrame) -> dict[str, float]:
+    """A band's usual width, or a narrower one if its cells carry little for the PRBs that they use."""
+    step_s = table["time"].drop_duplicates().sort_values().diff().median().total_seconds()
+    sums = table.dropna(subset="prb_utilisation").groupby("cell", observed=True)[["dl_volume_mb", "prb_utilisation"]].sum()
+    capacity_mbps = cells["cell"].map(8 * sums["dl_volume_mb"] / step_s / sums["prb_utilisation"]).astype(float)
+    widths = {}
+    for band, own in cells.groupby("band"):
+        fitting = 5.0 if (mbps := capacity_mbps[own.index].median()) < 7 else 10.0 if mbps < 16 else 20.0
+        usual = 20.0 if mbps > 35 else usual_bandwidth_mhz(own["frequency_mhz"].median())
+        widths[str(band)] = own["bandwidth_mhz"].max() if own["bandwidth_mhz"].notna().any() else min(fitting, usual)
+    return widths

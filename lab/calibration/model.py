@@ -1,0 +1,109 @@
+"""What calibration adjusts, and the scenario that it makes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from celltwin.data.coverage import Floats
+from celltwin.data.tidy import write_table
+from celltwin.lab.calibration.cells import COLUMNS, MOBILITY
+from celltwin.lab.calibration.measured import Measured
+from celltwin.lab.calibration.shares import hourly_shares, latest_regime
+from celltwin.twin.layout import lay_out
+from celltwin.twin.loader import load_scenario
+from celltwin.twin.units import format_span
+
+SITES, DEMAND = "sites.csv", "demand.csv"
+FILES_PER_SESSION, READING_S, USUAL_CONNECTION_S = 2, 8.0, 18.0
+FILE_RANGE_MB = (0.1, 50.0)
+_FEWEST_UES, _MOST_UES, _UES_PER_CONNECTED = 60, 1000, 3
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Each is by cell, and the last two by hour of the day too."""
+
+    overhead: Floats
+    quality_offset_db: Floats
+    peak_rate_mbps: Floats
+    throughput_factor: Floats
+    share: Floats
+    """Of its sector's demand, which the UEs that camp on it ask for."""
+    file_mb: Floats
+
+    @classmethod
+    def first_guess(cls, measured: Measured, bandwidth_mhz: Floats) -> Self:
+        training, ones = measured.training, np.ones(len(measured.on))
+        carried = np.nansum(np.where(np.isfinite(training.prb), training.carried_mbps, 0), axis=1)
+        capacity_mbps = (carried + 1e-9) / (np.nansum(training.prb, axis=1) + 1e-9)
+        quality_db = (7 * np.log2(capacity_mbps / (2.2 * bandwidth_mhz))).clip(-8, 10)
+        share = hourly_shares(measured, latest_regime(measured))
+        return cls(0 * ones, quality_db, (3 * capacity_mbps).clip(5, 300), ones, share, np.ones_like(share))
+
+
+def write_inputs(folder: Path, cells: pd.DataFrame, measured: Measured) -> None:
+    """The site table, and each sector's demand in Mbit/s."""
+    write_table(cells[list(COLUMNS)].dropna(axis=1, how="all"), folder / SITES)
+    sectors = cells["sector"].unique()
+    demand = {"time": np.tile(measured.times, len(sectors)), "cell": sectors.repeat(len(measured.times))}
+    write_table(pd.DataFrame(demand | {"demand": measured.sector_mbps.ravel().round(4)}), folder / DEMAND)
+
+
+def scenario_of(folder: Path, cells: pd.DataFrame, measured: Measured, fit: Fit, steps: range) -> dict[str, Any]:
+    """As raw TOML, for those steps of the record. Its paths are relative to `folder`."""
+    layout = lay_out(load_scenario({"network": {"sites": str(folder / SITES)}}))
+    spacing_m = float(np.median(layout.spacing_m))
+    connected = np.nan_to_num(measured.training.connected).max(axis=1)
+    counts = np.clip(_UES_PER_CONNECTED * connected, _FEWEST_UES, _MOST_UES).astype(int)
+    groups, settings = {}, {}
+    for c, cell in enumerate(cells.to_dict("records")):
+        plan = layout.plans[layout.cell_index[cell["cell"]]]
+        groups[plan.name] = {
+            "per_sector": int(counts[c]),
+            "sectors": [plan.sector],
+            "camping": {plan.band.name: 1},
+            "offered_mbps": _rounded(fit.share[c] / counts[c]),
+            "files_per_session": FILES_PER_SESSION,
+            "file_sizes": "uniform",
+            "file_mb": _rounded(fit.file_mb[c]),
+            "reading_times": "fixed",
+            "reading_s": READING_S,
+        }
+        fitted = ("overhead", "quality_offset_db", "peak_rate_mbps", "throughput_factor")
+        settings[plan.name] = {name: _rounded(getattr(fit, name)[c]) for name in fitted}
+        settings[plan.name] |= {name: cell[name] for name in MOBILITY if pd.notna(cell.get(name))}
+    inactivity_ms = round(max((measured.connection_s or USUAL_CONNECTION_S) - READING_S, READING_S + 2)) * 1000
+    return {
+        "start": measured.times[steps.start].astype("datetime64[s]").item(),
+        "duration": format_span(len(steps) * measured.step_ms),
+        "fidelity": "flow",
+        "network": {"sites": SITES, "map_resolution_m": float(np.clip(round(spacing_m / 25), 20, 1000))},
+        # Shadowing that all sites share spreads RSRP as usual, and leaves each sector its own users.
+        "propagation": {"site_correlation": 1, "penetration_db": _rounded(np.clip(15 - 37.6 * np.log10(spacing_m / 500), 0, 15))},
+        "settings": {"tilt_deg": round(float(np.clip(7500 / spacing_m, 2, 15)))},
+        "rrc": {"inactivity_timer": format_span(inactivity_ms)},
+        "demand": {"trace": DEMAND, "normalise": False},
+        "roles": {"balancer": {"period": format_span(measured.step_ms)}},
+        "output": {"interval": format_span(measured.step_ms)},
+        "cells": settings,
+        "ues": groups,
+        "changes": _switches(cells["cell"].to_numpy(), measured, steps),
+    }
+
+
+def _switches(names: Any, measured: Measured, steps: range) -> list[dict[str, Any]]:
+    on = measured.on[:, steps]
+    flips = np.diff(on, prepend=True, axis=1)
+    return [
+        {"at": format_span(int(step) * measured.step_ms), "cells": list(names[own]), "on": state}
+        for step in np.flatnonzero(flips.any(axis=0))
+        for state in (True, False)
+        if (own := flips[:, step] & (on[:, step] == state)).any()
+    ]
+
+
+def _rounded(values: Any) -> Any:
+    return [_rounded(value) for value in values] if np.ndim(values) else float(f"{values:.4g}")
