@@ -80,3 +80,61 @@ def chromium(need_program, tmp_path_factory):
         return page
 
     return open_page
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Three sectors on two bands, busy enough for every mechanism to act within two minutes."""
+    group = {"offered_mbps": 0.8, "file_mb": 0.3, "camping": {"low": 0.6, "high": 0.4}}
+    return {
+        "duration": "2min",
+        "fidelity": "flow",
+        "network": {"sites": 1},
+        "carriers": {
+            "high": {"frequency_mhz": 2100, "bandwidth_mhz": 10},
+            "low": {"frequency_mhz": 800, "bandwidth_mhz": 5},
+        },
+        "rrc": {"inactivity_timer": "2s"},
+        "ues": {
+            "still": group | {"per_sector": 10},
+            "driving": group | {"count": 18, "movement": "random", "speed_mps": 12},
+        },
+        "roles": {"balancer": {"period": "10s"}},
+    }
+
+
+@pytest.fixture
+def small_file(small, tmp_path):
+    import tomli_w
+
+    (tmp_path / "small.toml").write_text(tomli_w.dumps(small))
+    return tmp_path / "small.toml"
+
+
+@pytest.fixture
+def spawn(celltwin_command, tmp_path):
+    """Starts a command as a process of its own, and kills what is left when the test ends."""
+    started = []
+
+    def start(*arguments, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": tmp_path}
+        started.append(subprocess.Popen([*celltwin_command, *map(str, arguments)], **pipes | options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def served(spawn, small_file):
+    """Starts `celltwin serve` on a free port, and gives the process and its address."""
+
+    def start(*arguments, scenario=small_file):
+        process = spawn("serve", scenario, "--listen", "tcp://127.0.0.1:0", *arguments)
+        line = process.stdout.readline()
+        assert line.startswith("Listening on "), process.stderr.read()
+        return process, line.split()[-1]
+
+    return start

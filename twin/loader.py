@@ -113,7 +113,7 @@ def _file_layers(name: str, folder: Path, chain: tuple[Path, ...]) -> list[tuple
             choices = [*bundled_scenarios(), *(near.name for near in path.parent.glob("*.toml"))]
             raise InputError(f"{label}: no such file or bundled scenario. {nearest_choice(name, choices)}")
     if path.resolve() in chain:
-        raise InputError(f"{label}: extends: the files extend one another in a circle.")
+        raise InputError(f"{label}: the files extend one another in a circle.")
     if path.stat().st_size > MOST_SCENARIO_BYTES:
         raise InputError(f"{label}: over the limit of {MOST_SCENARIO_BYTES // 10**6} MB for a scenario.")
     text = decode(content, path) if (content := read_bytes(path)) else ""
@@ -133,7 +133,10 @@ def _layers(label: str, raw: Raw, folder: Path, chain: tuple[Path, ...]) -> list
     if isinstance(version := raw.get("version"), int) and version > FORMAT_VERSION:
         raise InputError(f"{label}: version {version} is newer than this celltwin reads. Upgrade celltwin.")
     parent = raw.pop("extends", None)
-    return [*(_file_layers(str(parent), folder, chain) if parent else []), (label, _anchored(raw, folder))]
+    try:
+        return [*(_file_layers(str(parent), folder, chain) if parent else []), (label, _anchored(raw, folder))]
+    except InputError as error:
+        raise InputError(f"{label}: extends {error}") from None
 
 
 def _anchored(raw: Raw, folder: Path) -> Raw:
@@ -151,7 +154,9 @@ def _anchored(raw: Raw, folder: Path) -> Raw:
 
 
 def _nested(key: str, value: Any) -> Raw:
-    for quoted, bare in reversed(re.findall(r'"([^"]*)"|([^."]+)', key)):
+    if not (parts := re.findall(r'"([^"]*)"|([^."]+)', key)):
+        raise InputError(f"--set {key!r}: write KEY=VALUE, as in duration=2h.")
+    for quoted, bare in reversed(parts):
         value = {quoted or bare: value}
     return value
 

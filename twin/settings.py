@@ -102,7 +102,8 @@ class LiveSettings(Section):
     @model_serializer(mode="wrap")
     def _given_only(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         # These tables are laid over one another, so a default written out would hide the value beneath it.
-        return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
+        unset = type(self).model_fields.keys() - self.model_fields_set
+        return {key: value for key, value in dump(self).items() if key not in unset}
 
     @field_validator(*SETTINGS)
     @classmethod

@@ -81,7 +81,7 @@ def _first_mcs(twin: Twin) -> float:
 
 def _two_cells(setup: Raw, near_m: float, far_m: float) -> Twin:
     """A UE under each mast keeps both cells busy."""
-    return Twin(free_space(setup, [-near_m, far_m], [0, -near_m, far_m], cqi_model="shannon_gap"))
+    return Twin(free_space(setup, [-near_m, far_m], [0, -near_m, far_m], cqi_model="shannon_gap", scheduler="round_robin"))
 
 
 def _interference(setup: Raw, limit: Raw, case: Raw) -> Figures:
