@@ -10,11 +10,11 @@ from celltwin.twin.propagation import Array
 from celltwin.twin.radio_map import RadioMap, element_dbm
 from celltwin.twin.tables import Tables, watch_tables
 
-_MARGIN_DB = 5.0
+_MARGIN_DB, _NEAR_M = 5.0, 20.0
 _BUSY_SLOT_BITS = (
     13  # 8 s, about a session. Quicker changes would average out within a download, and flatter it.
 )
-_PILOT_DROPS, _PILOT_SETTLE_MS, _PILOT_MS = 10, 40_000, 80_000
+_PILOT_DROPS, _PILOT_SETTLE_MS, _PILOT_MS = 10, 30_000, 120_000
 
 
 def distance_m(blueprint: Blueprint, radio_map: RadioMap) -> Array:
@@ -48,6 +48,7 @@ def narrow(tables: Tables, whole: Tables, blueprint: Blueprint, distance_m: Arra
     """Turns the cells outside the focus into background load."""
     tables["config"]["focused"], tables["focus_distance_m"] = True, distance_m
     tables["config"]["busy_slot_bits"] = _BUSY_SLOT_BITS
+    tables["config"]["near_focus_m"] = _NEAR_M
     tables["background"] = _pilot_loads(whole)
     cell, outside = tables["cell"][:-1], ~blueprint.simulated
     cell["simulated"] = blueprint.simulated
@@ -80,5 +81,16 @@ def _pilot_loads(whole: Tables) -> Array:
             used = (totals[1] - totals[0])[:, state.USED_PARTS] / (state.WHOLE_BAND * _PILOT_MS)
             payload = whole["cell"]["payload"][:-1]
             background["load"][:, knot] += (1 - (1 - used) / payload).clip(0, 1) / _PILOT_DROPS
-    background["load"] = np.sort(background["load"], axis=1).clip(0, 1)
+    for carrier in range(config["carriers"]):
+        own = whole["cell"]["carrier"][:-1] == carrier
+        background["load"][own] = _pooled(background["load"][own])
     return background
+
+
+def _pooled(loads: Array) -> Array:
+    """Short runs are noisy. So each cell gets its carrier's mean curve, stretched along demand to fit it best."""
+    knots, rise = np.arange(state.LOAD_KNOTS), np.sort((loads - loads[:, :1]).mean(axis=0)).clip(0)
+    stretch = np.r_[0, np.geomspace(0.05, 20, 120)][:, None] * knots
+    curves = np.interp(stretch, np.r_[knots, 20 * knots[-1]], np.r_[rise, 20 * rise[-1]])
+    fits = (loads[:, None, :1] + curves).clip(0, 1)
+    return fits[np.arange(len(loads)), ((fits - loads[:, None]) ** 2).sum(axis=2).argmin(axis=1)]

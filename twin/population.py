@@ -132,6 +132,7 @@ class Population:
         carriers = len(self._layout.bands)
         bands = set(self._blueprint.find_carriers(group.bands, "bands").values()) or set(range(carriers))
         row["bands"] = sum(1 << carrier for carrier in bands)
+        row["quality"] = 10 ** (group.quality_offset_db / 10)
         row["other_carriers_ms"] = _GAP_PATTERN_MS * (len(bands) - 1)
         shares = np.zeros(state.MOST_CARRIERS)
         for name, carrier in self._blueprint.find_carriers(group.camping, "camping").items():

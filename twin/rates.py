@@ -36,7 +36,7 @@ def _measured(link_json: str, frequency_mhz: float, bandwidth_mhz: float, speed_
     spot["gain_db"][:, 0] = noise_dbm(link) + _SINR_DB.repeat(len(_SHARERS))
     spot["gain"] = 10 ** (spot["gain_db"] / 10)
     group = tables["group"] = new_table("group", 1)
-    group["bands"], group["fading_speed_mps"] = 1, speed_mps
+    group["bands"], group["quality"], group["fading_speed_mps"] = 1, 1, speed_mps
     ue = tables["ue"]
     ue["home"], ue["traffic"], ue["key"] = -1, state.FULL_BUFFER, np.arange(ues)
     ue["place"] = np.arange(cells).repeat(sharers)

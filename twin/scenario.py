@@ -227,6 +227,8 @@ class Group(Section):
     """The carriers that these UEs support. By default, all."""
     camping: dict[str, Annotated[float, Field(ge=0)]] = {}
     """Shares of the UEs that give each carrier top priority when idle. By default, the cells' priorities."""
+    quality_offset_db: float = Field(0.0, ge=-40, le=40)
+    """Added to the SINR of these UEs' data, in any cell."""
     traffic: Literal["ftp", "full_buffer", "iot", "none"] = "ftp"
     """`iot` follows the cell's `iot_rate`. `none` leaves it to your own SimPy process."""
     offered_mbps: HourlyRate = [0.3]

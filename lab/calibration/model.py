@@ -19,7 +19,7 @@ from celltwin.twin.units import format_span
 SITES, DEMAND = "sites.csv", "demand.csv"
 FILES_PER_SESSION, READING_S, USUAL_CONNECTION_S = 2, 8.0, 18.0
 FILE_RANGE_MB = (0.1, 50.0)
-_FEWEST_UES, _MOST_UES, _UES_PER_CONNECTED = 60, 1000, 3
+_FEWEST_UES, _MOST_UES, _UES_PER_CONNECTED = 150, 1000, 3
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ def scenario_of(folder: Path, cells: pd.DataFrame, measured: Measured, fit: Fit,
     spacing_m = float(np.median(layout.spacing_m))
     connected = np.nan_to_num(measured.training.connected).max(axis=1)
     counts = np.clip(_UES_PER_CONNECTED * connected, _FEWEST_UES, _MOST_UES).astype(int)
+    # What a whole band has in common belongs to its cells. The rest goes with the users, wherever they move.
+    band_db = pd.Series(fit.quality_offset_db).groupby(cells["band"]).transform("median").to_numpy()
     groups, settings = {}, {}
     for c, cell in enumerate(cells.to_dict("records")):
         plan = layout.plans[layout.cell_index[cell["cell"]]]
@@ -65,6 +67,7 @@ def scenario_of(folder: Path, cells: pd.DataFrame, measured: Measured, fit: Fit,
             "per_sector": int(counts[c]),
             "sectors": [plan.sector],
             "camping": {plan.band.name: 1},
+            "quality_offset_db": _rounded(np.clip(fit.quality_offset_db[c] - band_db[c], -40, 40)),
             "offered_mbps": _rounded(fit.share[c] / counts[c]),
             "files_per_session": FILES_PER_SESSION,
             "file_sizes": "uniform",
@@ -72,8 +75,9 @@ def scenario_of(folder: Path, cells: pd.DataFrame, measured: Measured, fit: Fit,
             "reading_times": "fixed",
             "reading_s": READING_S,
         }
-        fitted = ("overhead", "quality_offset_db", "peak_rate_mbps", "throughput_factor")
+        fitted = ("overhead", "peak_rate_mbps", "throughput_factor")
         settings[plan.name] = {name: _rounded(getattr(fit, name)[c]) for name in fitted}
+        settings[plan.name]["quality_offset_db"] = _rounded(band_db[c])
         settings[plan.name] |= {name: cell[name] for name in MOBILITY if pd.notna(cell.get(name))}
     inactivity_ms = round(max((measured.connection_s or USUAL_CONNECTION_S) - READING_S, READING_S + 2)) * 1000
     return {

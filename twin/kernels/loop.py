@@ -7,7 +7,7 @@ from celltwin.twin.kernels.cells import apply_settings, on_review_timer
 from celltwin.twin.kernels.compiler import entry, inline
 from celltwin.twin.kernels.memory import open_net
 from celltwin.twin.kernels.radio import rsrp_dbm, set_activity
-from celltwin.twin.kernels.roaming import begin, on_measure_timer, switch_on
+from celltwin.twin.kernels.roaming import begin, on_measure_timer, switch_on, wake_if_near
 from celltwin.twin.kernels.rrc import on_procedure_timer, start_handover
 from celltwin.twin.kernels.state import MOST_GROUPS, NEVER, ORDERED, PARKED, TTI, Net
 from celltwin.twin.kernels.timers import ARRIVAL, FILE, NUMBER_BITS, PER_UE, PROCEDURE, REVIEW, arm_cell
@@ -30,6 +30,8 @@ def _fire(net: Net, number: int) -> None:
         u, timer = ue_timer // PER_UE, ue_timer % PER_UE
         if timer == FILE:
             on_file_timer(net, u)
+        elif timer == ARRIVAL and net.ue[u].phase == PARKED:
+            wake_if_near(net, u)
         elif timer == ARRIVAL:
             on_arrival_timer(net, u)
         elif timer == PROCEDURE:

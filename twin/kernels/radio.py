@@ -58,7 +58,8 @@ def describe_link(net: Net, ue: Record, c: int, link: Record) -> None:
     cell, idle = net.cell[c], net.config.idle_interference
     spot = spot_of(net, ue, cell.carrier)
     own = slot_of(spot, c)
-    per_signal = _ONE / max(spot.gain[own] * cell.level_mw * cell.quality, np.float32(1e-25))
+    quality = cell.quality * net.group[ue.group].quality
+    per_signal = _ONE / max(spot.gain[own] * cell.level_mw * quality, np.float32(1e-25))
     others_mw = spot.rest_mw
     for k in range(HEARD):
         other_mw = spot.gain[k] * net.cell[spot.cell[k]].level_mw * np.float32(k != own)

@@ -15,6 +15,7 @@ from celltwin.twin.kernels.state import (
     BORDER_M,
     BY_COVERAGE,
     CONNECTED,
+    FTP,
     HEARD,
     IDLE,
     NEVER,
@@ -25,8 +26,8 @@ from celltwin.twin.kernels.state import (
     Net,
     Record,
 )
-from celltwin.twin.kernels.timers import MEASURE, arm_ue
-from celltwin.twin.kernels.traffic import can_pause, pause, resume
+from celltwin.twin.kernels.timers import ARRIVAL, MEASURE, arm_ue, due_ms
+from celltwin.twin.kernels.traffic import await_session, can_pause, pause, resume
 from celltwin.twin.kernels.triggers import aim, step
 
 
@@ -90,6 +91,15 @@ def _far_from_focus(net: Net, ue: Record) -> bool:
     return net.config.focused and net.focus_distance_m[ue.place] > (2 * BORDER_M if ue.move_ms != NEVER else 0)
 
 
+@inline
+def wake_if_near(net: Net, u: int) -> None:
+    """A parked UE's session begins. If it is near the focus, it may walk in with it."""
+    if net.focus_distance_m[net.ue[u].place] < net.config.near_focus_m:
+        switch_on(net, u)
+    else:
+        arm_ue(net, u, ARRIVAL, NEVER)
+
+
 @kernel
 def _measure_idle(net: Net, u: int) -> int:
     """Returns when the UE must look again, if it stays where it is."""
@@ -135,6 +145,9 @@ def on_measure_timer(net: Net, u: int) -> None:
             if ue.move_ms != NEVER:
                 moves = int(net.focus_distance_m[ue.place] / (group.speed_m_per_ms * group.move_period_ms))
                 ue.move_ms += max(moves - 1, 0) * group.move_period_ms
+                near = net.focus_distance_m[ue.place] < net.config.near_focus_m
+                if near and ue.traffic == FTP and due_ms(net, u, ARRIVAL) == NEVER:
+                    await_session(net, u)
             arm_ue(net, u, MEASURE, ue.move_ms)
             return
 

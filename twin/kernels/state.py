@@ -84,6 +84,7 @@ def _record(**fields: Any) -> np.dtype[np.void]:
 
 CONFIG = _record(
     cells="i8", ues="i8", carriers="i8", timer_leaves="i8", focused="?",
+    near_focus_m="f8",  # This near to the focus, a parked UE still has its sessions.
     busy_slot_bits="i8",  # A cell outside the focus is busy or silent for 2**this ms at a time.
     tick_ms="i8",  # At `flow`, how often a lone download looks at its neighbours again.
     # The clock and demand
@@ -161,7 +162,7 @@ BLOCK = _record(
     mcs="u1", rank="u1", attempts="u1", prbs="u1"
 )  # fmt: skip
 GROUP = _record(
-    bands="i8", other_carriers_ms="i8", camping=("f8", MOST_CARRIERS), first_rates="i8", fading_speed_mps="f8",
+    bands="i8", quality="f4", other_carriers_ms="i8", camping=("f8", MOST_CARRIERS), first_rates="i8", fading_speed_mps="f8",
     movement="i8", speed_m_per_ms="f8", move_period_ms="i8", first_corner="i8", corners="i8",
     files_per_session="i8", file_sizes="i8", file_spread="f8", file_bits=("f8", 24),
     reading_times="i8", reading_ms=("f8", 24), patience_ms="i8",

@@ -195,16 +195,23 @@ def on_arrival_timer(net: Net, u: int) -> None:
 
 
 @kernel
+def await_session(net: Net, u: int) -> None:
+    """Passes over the sessions that a parked UE has had, and waits for its next."""
+    ue = net.ue[u]
+    while ue.arrival.number == 0 or ue.arrival.time_ms < net.run.now_ms:
+        if ue.arrival.number:
+            ue.last_data_ms = ue.arrival.time_ms
+        _step(net, ue, ue.arrival)
+    arm_ue(net, u, ARRIVAL, ue.arrival.time_ms)
+
+
+@kernel
 def resume(net: Net, u: int) -> None:
     """Starts the UE's traffic from now: at the start of the run, or as it nears the focus."""
     ue, now_ms = net.ue[u], net.run.now_ms
     ue.file_due_ms = NEVER
     if ue.traffic == FTP:
-        while ue.arrival.number == 0 or ue.arrival.time_ms < now_ms:
-            if ue.arrival.number:
-                ue.last_data_ms = ue.arrival.time_ms
-            _step(net, ue, ue.arrival)
-        arm_ue(net, u, ARRIVAL, ue.arrival.time_ms)
+        await_session(net, u)
     elif ue.traffic == FULL_BUFFER:
         ue.backlog_bits, ue.last_data_ms = ENDLESS_BITS + ue.own_bits, now_ms
     elif ue.traffic == IOT:
