@@ -10,7 +10,7 @@ from celltwin.twin.propagation import Array
 from celltwin.twin.radio_map import RadioMap, element_dbm
 from celltwin.twin.tables import Tables, watch_tables
 
-_MARGIN_DB, _NEAR_M = 5.0, 20.0
+_MARGIN_DB, _NEAR_M = 2.0, 15.0
 _BUSY_SLOT_BITS = (
     13  # 8 s, about a session. Quicker changes would average out within a download, and flatter it.
 )
