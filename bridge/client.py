@@ -1,6 +1,7 @@
 """A controller's link over ZeroMQ."""
 
 import time
+import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,10 @@ from celltwin.data.errors import BridgeError, InputError
 CONNECT_TIMEOUT_S = 15.0
 
 
+def _release(context: zmq.Context[Any], *sockets: zmq.Socket[Any]) -> None:
+    context.destroy(linger=0)
+
+
 class SocketLink(Link):
     def __init__(
         self,
@@ -32,6 +37,8 @@ class SocketLink(Link):
         self._context: zmq.Context[Any] = zmq.Context()
         self._socket = new_socket(self._context, zmq.DEALER, self._address)
         self._events = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
+        # Left to the garbage collector, a context can wait for ever on sockets that were collected with it.
+        weakref.finalize(self, _release, self._context, self._socket, self._events)
         try:
             if key:
                 use_key(self._socket, key, server=False)

@@ -36,6 +36,8 @@ class Tables:
         if name not in self._writers:
             file = self._files.enter_context((self.folder / (name + _UNFINISHED)).open("wb", buffering=0))
             self._writers[name] = pa.ipc.new_stream(file, table.schema)
+            # The schema is written with the first batch, and there may be no other.
+            self._writers[name].write_batch(pa.RecordBatch.from_pylist([], table.schema))
         self._writers[name].write_table(table.combine_chunks())
 
     def clear(self) -> None:

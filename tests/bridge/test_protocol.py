@@ -84,7 +84,8 @@ def test_each_bad_message_is_answered_and_changes_nothing(served, dealer, small,
     assert ask(action(0, on=0))["code"] == "step"
     while not seen["last"]:
         seen = ask(action(seen["step"]))
-    assert ask()["complete"] and server.wait(60) == 0
+    assert ask()["complete"], server.communicate()[1]
+    assert server.wait(60) == 0
     assert load_run(tmp_path / "out").kpis == run(small).kpis
 
 
