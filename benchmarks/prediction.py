@@ -22,7 +22,9 @@ def main():
         export, cells = Path(folder, "export.csv"), Path(folder, "cells.csv")
         lab.run(EXAMPLES / "town.toml").cells[EXPORTED].to_csv(export, index=False)
         known = pd.read_csv(EXAMPLES / "town-sites.csv")
-        known.assign(reselection_priority=known["band"].map({"L800": 3, "L1800": 5})).to_csv(cells, index=False)
+        known.assign(reselection_priority=known["band"].map({"L800": 3, "L1800": 5})).to_csv(
+            cells, index=False
+        )
         fitted = lab.calibrate(export, cells=cells, out=Path(folder, "fit"))
         print(fitted.results["held_out"])
         day = {"start": "2024-03-08T00:00:00", "duration": "1d"}

@@ -13,6 +13,7 @@ from celltwin.bridge.controller import Controller
 from celltwin.data.errors import InputError, nearest_choice
 
 PRETRAINED = Path(__file__).with_name("pretrained")
+_BESIDE: set[str] = set()
 _CLASSES = {
     "none": "fixed:Nothing",
     "rule": "balancing.rules:Rule",
@@ -88,9 +89,18 @@ def users_object(name: str, base: type | None = None) -> Any:
     spec = spec_from_file_location(f"celltwin_user_{path.stem}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = module_from_spec(spec)
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.insert(0, folder)  # As for a script, so that it can import the files beside it.
+    # As a script does, it may import the files beside it. Those are read anew, since workers outlive edits.
+    folder = path.resolve().parent
+    sys.path[:] = [str(folder), *(place for place in sys.path if place != str(folder))]
+    while _BESIDE:
+        sys.modules.pop(_BESIDE.pop(), None)
+    before = set(sys.modules)
     spec.loader.exec_module(module)
+    _BESIDE.update(
+        key
+        for key in sys.modules.keys() - before
+        if Path(getattr(sys.modules[key], "__file__", None) or "").parent == folder
+    )
     own = {key: value for key, value in vars(module).items() if getattr(value, "__module__", "") == spec.name}
     fitting = [
         value for value in own.values() if base and isinstance(value, type) and issubclass(value, base)

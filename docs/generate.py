@@ -42,13 +42,20 @@ def key_rows(section):
         if inherited or isinstance(field.default, Section):
             continue
         default = "required" if field.is_required() else f"`{json.dumps(field.default)}`"
-        limits = [getattr(rule, end) for end in ("ge", "gt", "le") for rule in field.metadata if hasattr(rule, end)]
+        limits = [
+            getattr(rule, end) for end in ("ge", "gt", "le") for rule in field.metadata if hasattr(rule, end)
+        ]
         values = " to ".join(f"{limit:g}" for limit in limits) if len(limits) == 2 else ""
         if get_origin(field.annotation) is Literal:
             values = ", ".join(f"`{word}`" for word in field.annotation.__args__)
         if section is CellSettings and name in SETTINGS:
             values = SETTINGS[name].range_text
-        yield f"`{field.alias or name}`", "" if field.default in (None, [], {}, "") else default, values, field.description or ""
+        yield (
+            f"`{field.alias or name}`",
+            "" if field.default in (None, [], {}, "") else default,
+            values,
+            field.description or "",
+        )
 
 
 def pages():

@@ -61,7 +61,9 @@ def minute_counters(scenario: Scenario, controllers: Any = (), **changes: Any) -
     """Of the hvft role's cells."""
     blueprint = blueprint_of(scenario)
     names = [blueprint.layout.cell_names[c] for c in blueprint.role_cells["hvft"]]
-    result = run(scenario, controllers, overrides={"focus": "controlled", "output.interval": "1min"} | changes)
+    result = run(
+        scenario, controllers, overrides={"focus": "controlled", "output.interval": "1min"} | changes
+    )
     cells = result.cells[result.cells["cell"].isin(names)]
     return cells.merge(result.actions[["time", "cell", "applied"]], how="left") if controllers else cells
 
@@ -71,7 +73,12 @@ def forecaster_for(days: Days, features: Features) -> Forecaster | None:
 
 
 def train_actor(
-    out: str | Path, model: Dynamics, days: Days, features: Features, description: dict[str, Any], **options: Any
+    out: str | Path,
+    model: Dynamics,
+    days: Days,
+    features: Features,
+    description: dict[str, Any],
+    **options: Any,
 ) -> None:
     folder, forecaster, began_s, shown = Path(out), forecaster_for(days, features), time.monotonic(), [0]
     with progress("Training ddpg", options["episodes"]) as advance:
@@ -81,9 +88,14 @@ def train_actor(
             shown[0] = done
 
         actor, curve = train_ddpg(Simulator(model, days, forecaster), features, progress=show, **options)
-    steps, wall_s = MINUTES * np.diff([0, *curve]), (time.monotonic() - began_s) * np.array([*curve]) / max(curve)
+    steps, wall_s = (
+        MINUTES * np.diff([0, *curve]),
+        (time.monotonic() - began_s) * np.array([*curve]) / max(curve),
+    )
     folder.mkdir(parents=True, exist_ok=True)
-    pd.DataFrame({"steps": steps, "reward": curve.values(), "wall_s": wall_s}).to_csv(folder / CURVE, index=False)
+    pd.DataFrame({"steps": steps, "reward": curve.values(), "wall_s": wall_s}).to_csv(
+        folder / CURVE, index=False
+    )
     save_actor(folder, actor, forecaster, description)
 
 
@@ -91,12 +103,20 @@ def _learn(scenario: Scenario, options: Options, seed: int) -> tuple[Knowledge, 
     """Plays the weeks before the scenario, or a trace's first days, with and without IoT traffic."""
     from celltwin.twin.demand import demand_curves
 
-    first = demand_curves(blueprint_of(scenario)).start if scenario.demand.trace else (scenario.start or DEFAULT_START) - timedelta(options.days)
+    first = (
+        demand_curves(blueprint_of(scenario)).start
+        if scenario.demand.trace
+        else (scenario.start or DEFAULT_START) - timedelta(options.days)
+    )
     tables: list[list[pd.DataFrame]] = [[], []]
     with progress("Collecting days", options.days) as advance:
         for day in range(0, options.days, _STRETCH_DAYS):
             start = (first + timedelta(day)).replace(hour=0, minute=0, second=0, microsecond=0)
-            changes = {"start": start, "duration": f"{_STRETCH_DAYS}d", "seed": FIRST_TRAINING_SEED + 1000 * seed + day}
+            changes = {
+                "start": start,
+                "duration": f"{_STRETCH_DAYS}d",
+                "seed": FIRST_TRAINING_SEED + 1000 * seed + day,
+            }
             for table, controllers in zip(tables, ([], [_Probe()]), strict=True):
                 table.append(minute_counters(scenario, controllers, **changes))
             advance(_STRETCH_DAYS)
@@ -104,19 +124,34 @@ def _learn(scenario: Scenario, options: Options, seed: int) -> tuple[Knowledge, 
     days = Days.from_table(quiet)
     paper, forecaster = CellModel.fit(days), train_forecaster(days, HORIZON, changes=False)
     outlook = Outlook.fit(paper, days, forecaster)
-    columns = [probed["applied"], quiet["active_users"], *(probed[n] for n in ("active_users", "iot_active_users", "iot_volume_mb"))]
+    columns = [
+        probed["applied"],
+        quiet["active_users"],
+        *(probed[n] for n in ("active_users", "iot_active_users", "iot_volume_mb")),
+    ]
     shared = SharedCell.fit(paper, *(column.to_numpy() for column in columns)).priced(outlook, options.harm)
-    return Knowledge(shared, forecaster, outlook, Heuristic.tuned(paper, Simulator(paper, days, forecaster)).gain), days
+    return Knowledge(
+        shared, forecaster, outlook, Heuristic.tuned(paper, Simulator(paper, days, forecaster)).gain
+    ), days
 
 
-def iot_work(method: str, scenario: Scenario, seed: int, budget: float, given: Mapping[str, Any]) -> tuple[dict[str, Any], Work]:
+def iot_work(
+    method: str, scenario: Scenario, seed: int, budget: float, given: Mapping[str, Any]
+) -> tuple[dict[str, Any], Work]:
     if "hvft" not in scenario.roles:
         raise InputError(f"{method} needs a scenario with the role hvft, such as city-iot.")
     try:
-        options = msgspec.convert({"days": max(2, round(14 * min(1, 4 * budget))), **given}, Options, strict=False)
+        options = msgspec.convert(
+            {"days": max(2, round(14 * min(1, 4 * budget))), **given}, Options, strict=False
+        )
     except msgspec.ValidationError as error:
-        raise InputError(f"An option of {method} is wrong: {error}. It has {', '.join(Options.__struct_fields__)}.") from None
-    features, objective = Features.named(options.features), Objective(options.alpha, options.beta, options.kappa)
+        raise InputError(
+            f"An option of {method} is wrong: {error}. It has {', '.join(Options.__struct_fields__)}."
+        ) from None
+    features, objective = (
+        Features.named(options.features),
+        Objective(options.alpha, options.beta, options.kappa),
+    )
 
     def work(folder: Path, description: dict[str, Any]) -> None:
         began_s = time.monotonic()
@@ -128,7 +163,11 @@ def iot_work(method: str, scenario: Scenario, seed: int, budget: float, given: M
             return
         model = (known.shared if options.model == "twin" else known.shared.paper).wanting(objective)
         # In the twin a rate acts only within its own minute, so nothing later needs to be weighed.
-        length = {"episodes": max(round(EPISODES * budget), 1)} | ({"discount": 0.0} if options.model == "twin" else {})
-        train_actor(folder, model, days, features, description | {"devices": model.devices}, seed=seed, **length)
+        length = {"episodes": max(round(EPISODES * budget), 1)} | (
+            {"discount": 0.0} if options.model == "twin" else {}
+        )
+        train_actor(
+            folder, model, days, features, description | {"devices": model.devices}, seed=seed, **length
+        )
 
     return {"settings": msgspec.to_builtins(options), "budget": budget}, work

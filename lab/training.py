@@ -88,22 +88,33 @@ def train(
     `keep_after` also stores the policies as they are after those numbers of iterations, in `out`/after-N.
     """
     if (method := method.lower()) not in (*METHODS, *HVFT_METHODS):
-        raise InputError(f"There is no method {method!r}. {nearest_choice(method, [*METHODS, *HVFT_METHODS])}")
+        raise InputError(
+            f"There is no method {method!r}. {nearest_choice(method, [*METHODS, *HVFT_METHODS])}"
+        )
     if not 0 < budget <= 1000:
         raise InputError(f"--budget must be above 0 and at most 1000, not {budget}.")
     require_extra("learn", "Training")
     loaded = load_scenario(scenario, overrides, trace=trace)
     identity = {"method": method, "seed": seed, "scenario": scenario_digest(loaded)}
-    about = {"trained_on": loaded.description, "overrides": {k: str(v) for k, v in parse_overrides(overrides).items()}}
+    about = {
+        "trained_on": loaded.description,
+        "overrides": {k: str(v) for k, v in parse_overrides(overrides).items()},
+    }
     if method in HVFT_METHODS:
         from celltwin.lab.iot import iot_work
 
         more, work = iot_work(method, loaded, seed, budget, parse_overrides(options))
     else:
-        chosen = _Choices(list(objectives), list(preferences), start, parse_vary(vary), window, jobs, keep_after)
-        more, work = _balancing_work(method, loaded, seed, settings_for(method, parse_overrides(options), budget), chosen)
+        chosen = _Choices(
+            list(objectives), list(preferences), start, parse_vary(vary), window, jobs, keep_after
+        )
+        more, work = _balancing_work(
+            method, loaded, seed, settings_for(method, parse_overrides(options), budget), chosen
+        )
     identity |= more
-    with output_folder(out, FILES, overwrite=overwrite, resume=True, inputs=[start] if start else []) as folder:
+    with output_folder(
+        out, FILES, overwrite=overwrite, resume=True, inputs=[start] if start else []
+    ) as folder:
         if (folder / DESCRIPTION).exists():
             refuse_other_settings(folder, read_description(folder), identity)
         else:
@@ -134,20 +145,31 @@ def named_objective(given: Any) -> Objective:
     return objective(users_object(given) if isinstance(given, str) and ".py:" in given else given)
 
 
-def _balancing_work(method: str, scenario: Scenario, seed: int, settings: Any, chosen: _Choices) -> tuple[dict[str, Any], Work]:
+def _balancing_work(
+    method: str, scenario: Scenario, seed: int, settings: Any, chosen: _Choices
+) -> tuple[dict[str, Any], Work]:
     task = replace(LOAD_BALANCING, objectives=[named_objective(given) for given in chosen.objectives])
     count = len(chosen.objectives)
     preferences = np.array([parse_preference(one, count) for one in chosen.preferences or [[1] * count]])
     if chosen.preferences and method not in ("ppo", "finetune"):
-        raise InputError(f"{method} learns all preferences. Choose one when you attach it: FOLDER,preference=0.7")
+        raise InputError(
+            f"{method} learns all preferences. Choose one when you attach it: FOLDER,preference=0.7"
+        )
     if chosen.start and method != "finetune":
         raise InputError("--start is for finetune.")
-    start = Policies.load(file_of(str(chosen.start)) or PRETRAINED / str(chosen.start))[0] if chosen.start else None
+    start = (
+        Policies.load(file_of(str(chosen.start)) or PRETRAINED / str(chosen.start))[0]
+        if chosen.start
+        else None
+    )
     if start and (start.reward_std is not None or start.rewards is not None):
         raise InputError(f"{chosen.start} is no meta-policy. Fine-tuning starts from one of memo or memo-pd.")
     changes = {"focus": "controlled"}
     try:
-        if chosen.window not in (None, "off") and parse_span_ms(chosen.window) < blueprint_of(scenario).period_ms:
+        if (
+            chosen.window not in (None, "off")
+            and parse_span_ms(chosen.window) < blueprint_of(scenario).period_ms
+        ):
             changes["training_window"] = str(chosen.window)
     except ValueError as error:
         raise InputError(f"--window: {error}, or off.") from None
@@ -159,7 +181,9 @@ def _balancing_work(method: str, scenario: Scenario, seed: int, settings: Any, c
                 "more, or train on several in turn with --vary roles.balancer.cells=S1-1,S2-1."
             )
     identity = {
-        "objectives": [one if isinstance(one, str) else getattr(one, "__name__", "own") for one in chosen.objectives],
+        "objectives": [
+            one if isinstance(one, str) else getattr(one, "__name__", "own") for one in chosen.objectives
+        ],
         "settings": msgspec.to_builtins(settings),
         "preferences": preferences.tolist(),
         "start": start and float(sum(np.abs(weight).sum(dtype=float) for weight in start.weights)),

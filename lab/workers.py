@@ -20,7 +20,9 @@ from celltwin.lab.errors import WorkError, require_extra
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-_ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(10**12)}  # Or it restarts a worker that has loaded a radio map.
+_ROOM_TO_GROW = {
+    "LOKY_MAX_MEMORY_LEAK_SIZE": str(10**12)
+}  # Or it restarts a worker that has loaded a radio map.
 
 
 class Workers:

@@ -43,7 +43,12 @@ class Curves:
         """How many sessions one UE is expected to have started by each step's edge."""
         hour = (self.day_ms + self.step_ms * np.arange(self.levels.shape[1])) // HOUR_MS % 24
         session_mbit = 8 * group.files_per_session * np.resize(group.file_mb, 24)[hour]
-        per_s = np.resize(group.offered_mbps, 24)[hour] * self.levels[curve] / session_mbit * (group.traffic == "ftp")
+        per_s = (
+            np.resize(group.offered_mbps, 24)[hour]
+            * self.levels[curve]
+            / session_mbit
+            * (group.traffic == "ftp")
+        )
         if per_s.max() > MOST_SESSIONS_PER_S:
             raise InputError(
                 f"ues.{name}: a UE would start {per_s.max():,.0f} sessions a second, over the limit of "

@@ -37,7 +37,9 @@ def distance_m(blueprint: Blueprint, radio_map: RadioMap) -> Array:
 def ues_that_matter(people: Population, radio_map: RadioMap, distance_m: Array) -> Array:
     inside_m, reaches = radio_map.place_m[distance_m == 0], []
     for home in people.home_table:
-        outwards = np.exp(-1j * (home["corner_rad"] + np.pi * (1 + 2 * np.arange(home["sides"])) / home["sides"]))
+        outwards = np.exp(
+            -1j * (home["corner_rad"] + np.pi * (1 + 2 * np.arange(home["sides"])) / home["sides"])
+        )
         out_m = ((inside_m - complex(home["x_m"], home["y_m"]))[:, None] * outwards).real.max(axis=1)
         reaches.append((out_m <= home["radius_m"] * np.cos(np.pi / home["sides"]) + radio_map.pixel_m).any())
     travels = people.group_table["movement"][people.group] == state.ROUTE

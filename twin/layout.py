@@ -135,7 +135,11 @@ def lay_out(scenario: Scenario) -> Layout:
         raise InputError(
             f"network.sites: {network.sites:,} sites are over the limit of {MOST_CELLS:,} cells."
         )
-    sites = hexagonal_sites(network.sites, network.site_distance_m) if isinstance(network.sites, int) else network.sites
+    sites = (
+        hexagonal_sites(network.sites, network.site_distance_m)
+        if isinstance(network.sites, int)
+        else network.sites
+    )
     plans = []
     for site in sites:
         own = [bands[find_name(name, bands, f"network.sites: {site.name}")] for name in site.carriers]
@@ -201,7 +205,9 @@ def _from_table(path: Path, network: Network, bands: dict[str, Band]) -> Layout:
     table = read_sites(path, network.area)
     cells, notes = table.cells.copy(), list(table.notes)
     defaults = {"azimuth_deg": "spread evenly", "height_m": "from network.height_m"}
-    for column, source in (defaults | dict.fromkeys(("tilt_deg", "tx_power_dbm"), "from the scenario")).items():
+    for column, source in (
+        defaults | dict.fromkeys(("tilt_deg", "tx_power_dbm"), "from the scenario")
+    ).items():
         if missing := cells[column].isna().sum():
             notes.append(f"{path.name} gives no {column} for {missing:,} cells, so it is {source}.")
     # Sectors without an azimuth share the circle evenly.

@@ -134,7 +134,10 @@ def _layers(label: str, raw: Raw, folder: Path, chain: tuple[Path, ...]) -> list
         raise InputError(f"{label}: version {version} is newer than this celltwin reads. Upgrade celltwin.")
     parent = raw.pop("extends", None)
     try:
-        return [*(_file_layers(str(parent), folder, chain) if parent else []), (label, _anchored(raw, folder))]
+        return [
+            *(_file_layers(str(parent), folder, chain) if parent else []),
+            (label, _anchored(raw, folder)),
+        ]
     except InputError as error:
         raise InputError(f"{label}: extends {error}") from None
 

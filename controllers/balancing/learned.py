@@ -15,7 +15,9 @@ from celltwin.data.errors import InputError
 
 def sector_shape(network: Network, cells: list[int]) -> list[str]:
     """What must match between the sector that a policy learned on and one that it runs on."""
-    return [f"{network.cells[c].bandwidth_mhz:g} MHz at {network.cells[c].frequency_mhz:g} MHz" for c in cells]
+    return [
+        f"{network.cells[c].bandwidth_mhz:g} MHz at {network.cells[c].frequency_mhz:g} MHz" for c in cells
+    ]
 
 
 class Learned(Controller):
@@ -25,7 +27,9 @@ class Learned(Controller):
         self._folder, self._member, about = folder, member, self._about
         if member is not None and member not in range(len(self._policies)):
             raise InputError(f"{folder} holds {len(self._policies)} policies, so member must be below that.")
-        self._preference = None if preference is None else parse_preference(preference, len(about["objectives"]))
+        self._preference = (
+            None if preference is None else parse_preference(preference, len(about["objectives"]))
+        )
         self._task = Task(about["counters"], {name: tuple(ends) for name, ends in about["ranges"].items()})
         self.counters, self.settings = self._task.counters, list(self._task.settings)
 
@@ -41,6 +45,8 @@ class Learned(Controller):
     def act(self, observation: Observation) -> Settings:
         seen = np.array([codec.vector(observation) for codec in self._codecs])
         settings = observation.settings.array.copy()
-        for codec, action in zip(self._codecs, self._policies.act(seen, self._preference, self._member), strict=True):
+        for codec, action in zip(
+            self._codecs, self._policies.act(seen, self._preference, self._member), strict=True
+        ):
             codec.apply(action, settings)
         return settings

@@ -23,7 +23,9 @@ def rule_settings(network: Network) -> dict[str, Any]:
     handicap_db = np.rint(21 * np.log10(2300 / frequency_mhz) + 20 * np.log10(20 / bandwidth_mhz)) * ~spared
     settings = {name: dbm + handicap_db * (name in _SERVING) for name, dbm in _CONNECTED_DBM.items()}
     targets_dbm = np.where(spared, RSRP_RANGE_DBM[1], _WIDEST_TARGET_DBM + handicap_db)
-    return settings | {f"{_TARGET}.{c.carrier}": dbm for c, dbm in zip(network.cells, targets_dbm, strict=True)}
+    return settings | {
+        f"{_TARGET}.{c.carrier}": dbm for c, dbm in zip(network.cells, targets_dbm, strict=True)
+    }
 
 
 class _Rivals:

@@ -27,7 +27,11 @@ class Scheduler(Controller):
     counters = ("active_users", "connected_users", "cqi", "iot_active_users")
 
     def __init__(
-        self, policy: Policy, forecaster: Forecaster | None = None, usual: Floats | None = None, devices: float = 0
+        self,
+        policy: Policy,
+        forecaster: Forecaster | None = None,
+        usual: Floats | None = None,
+        devices: float = 0,
     ) -> None:
         """The policy counts on `devices` in a cell. Where there are more, each gets a lower rate."""
         self._policy, self._forecaster, self._devices = policy, forecaster, devices
@@ -43,13 +47,22 @@ class Scheduler(Controller):
     def act(self, observation: Observation) -> Settings:
         users, connected, cqi, backlogged = observation.counters.array
         if observation.step:
-            state = np.c_[users / (1 + backlogged), connected, np.where(cqi > 0, cqi, self._natural[:, -1, 2])]
-            earlier = self._natural[:, 1:] if observation.step > 1 else state[:, None].repeat(LOOKBACK - 1, axis=1)
+            state = np.c_[
+                users / (1 + backlogged), connected, np.where(cqi > 0, cqi, self._natural[:, -1, 2])
+            ]
+            earlier = (
+                self._natural[:, 1:] if observation.step > 1 else state[:, None].repeat(LOOKBACK - 1, axis=1)
+            )
             self._natural = np.concatenate([earlier, state[:, None]], axis=1)
             self._offsets = np.c_[self._offsets[:, 1:], backlogged]
-            self._backlogged, self._granted = self._backlogged + backlogged, self._granted + observation.settings.array[0]
+            self._backlogged, self._granted = (
+                self._backlogged + backlogged,
+                self._granted + observation.settings.array[0],
+            )
         minute = 60 * observation.time.hour + observation.time.minute
-        forecast = self._forecaster(self._natural[..., 0], minute) if self._forecaster else self._offsets[:, :0]
+        forecast = (
+            self._forecaster(self._natural[..., 0], minute) if self._forecaster else self._offsets[:, :0]
+        )
         rates = applied(self._policy(View(minute, self._natural, self._offsets, forecast)))
         if self._devices:
             rates = rates * np.minimum(self._devices * self._granted / self._backlogged, 1)

@@ -42,14 +42,26 @@ class SharedCell:
         return self.paper.median_mbps
 
     @classmethod
-    def fit(cls, paper: CellModel, rate: Floats, users: Floats, slowed_users: Floats, backlogged: Floats, iot_mb: Floats) -> Self:
+    def fit(
+        cls,
+        paper: CellModel,
+        rate: Floats,
+        users: Floats,
+        slowed_users: Floats,
+        backlogged: Floats,
+        iot_mb: Floats,
+    ) -> Self:
         """From minutes at random rates, each beside the same minute without IoT traffic."""
         from scipy.optimize import least_squares
 
         if not iot_mb.any():
-            raise InputError('No IoT device is served by the hvft role\'s cells. Add a UE group with traffic = "iot".')
+            raise InputError(
+                'No IoT device is served by the hvft role\'s cells. Add a UE group with traffic = "iot".'
+            )
         devices = max(backlogged.sum() / rate.sum(), 1.0)
-        light = users <= np.median(users)  # Where a planner sends. In overload, users give up and hide the harm.
+        light = users <= np.median(
+            users
+        )  # Where a planner sends. In overload, users give up and hide the harm.
         slowing = (slowed_users - users)[light].sum() / (devices * rate * users)[light].sum()
         start = cls(paper, devices, iot_mb.max(), 1.0, slowing)
         best = least_squares(
@@ -69,7 +81,11 @@ class SharedCell:
         users, before = then[..., 0], self.paper.throughput(then)
         slower = self.slowing * self.devices * rate
         after, iot_mb = before / (1 + slower), self.iot_mb(users, rate)
-        below_mb = MB_PER_MBPS_MINUTE * users * (self.paper.shortfall_mbps(after) - self.paper.shortfall_mbps(before))
+        below_mb = (
+            MB_PER_MBPS_MINUTE
+            * users
+            * (self.paper.shortfall_mbps(after) - self.paper.shortfall_mbps(before))
+        )
         reward = self.paper.objective.reward(iot_mb, self.price_mb * users * slower, below_mb)
         return Outcome(self.devices * rate, iot_mb, reward, after)
 
@@ -79,7 +95,9 @@ class SharedCell:
         for _ in range(40):
             priced = replace(self, price_mb=float(np.sqrt(low * high)))
             added = self.slowing * self.devices * SharePlanner(priced, outlook).rates @ users
-            low, high = (priced.price_mb, high) if added / (added + users.sum()) > harm else (low, priced.price_mb)
+            low, high = (
+                (priced.price_mb, high) if added / (added + users.sum()) > harm else (low, priced.price_mb)
+            )
         return replace(self, price_mb=high)
 
 

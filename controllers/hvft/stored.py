@@ -30,7 +30,9 @@ def _under(prefix: str, tensors: dict[str, Array]) -> dict[str, Array]:
 def _read(folder: Path, controller: str) -> tuple[dict[str, Any], dict[str, Array]]:
     description, tensors = read_trained(folder)
     if description["controller"] != controller:
-        raise InputError(f"{folder} holds a {description['controller']} controller, not one from train {controller}.")
+        raise InputError(
+            f"{folder} holds a {description['controller']} controller, not one from train {controller}."
+        )
     return description, tensors
 
 
@@ -48,7 +50,11 @@ class Knowledge:
         tensors = _prefixed("forecast", self.forecaster.weights) | {"usual_state": paper.usual_state}
         tensors |= _prefixed("outlook", vars(self.outlook)) | _prefixed("table", vars(paper.throughput))
         numbers = {name: float(getattr(self.shared, name)) for name in _SHARED}
-        numbers |= {"median_mbps": paper.median_mbps, "noise_users": paper.noise_users, "gain": self.heuristic_gain}
+        numbers |= {
+            "median_mbps": paper.median_mbps,
+            "noise_users": paper.noise_users,
+            "gain": self.heuristic_gain,
+        }
         write_trained(folder, "planner", description | {"model": numbers}, tensors)
 
     @classmethod
@@ -61,7 +67,9 @@ class Knowledge:
         return cls(shared, forecaster, Outlook(**_under("outlook", tensors)), numbers["gain"])
 
 
-def save_actor(folder: Path, actor: Actor, forecaster: Forecaster | None, description: dict[str, Any]) -> None:
+def save_actor(
+    folder: Path, actor: Actor, forecaster: Forecaster | None, description: dict[str, Any]
+) -> None:
     tensors = {"actor": actor.network.flat.astype(np.float16), "usual_state": actor.usual_state}
     tensors |= _prefixed("forecast", forecaster.weights if forecaster else {})
     features = {field.name: getattr(actor.features, field.name) for field in fields(Features)}
@@ -71,5 +79,11 @@ def save_actor(folder: Path, actor: Actor, forecaster: Forecaster | None, descri
 def load_actor(folder: Path) -> tuple[Actor, Forecaster | None, dict[str, Any]]:
     description, tensors = _read(folder, "ddpg")
     features = Features(**description["features"])
-    actor = Actor(Network(features.size, tensors["actor"].astype(np.float32)), features, tensors["usual_state"])
-    return actor, Forecaster(_under("forecast", tensors), features.changes) if features.horizon else None, description
+    actor = Actor(
+        Network(features.size, tensors["actor"].astype(np.float32)), features, tensors["usual_state"]
+    )
+    return (
+        actor,
+        Forecaster(_under("forecast", tensors), features.changes) if features.horizon else None,
+        description,
+    )

@@ -59,13 +59,17 @@ def calibrate(
     measured, names = measure(counters, table, notes), table["cell"].tolist()
     edited = given is not None and given.resolve() == Path(out, CELLS).resolve()
     writes = (FILE, SCENARIO, SITES, DEMAND, *([] if edited else [CELLS]))
-    with output_folder(out, writes, overwrite=overwrite, inputs=[file, *([given] if given else [])]) as folder:
+    with output_folder(
+        out, writes, overwrite=overwrite, inputs=[file, *([given] if given else [])]
+    ) as folder:
         if not edited:
             write_table(table, folder / CELLS)
         write_inputs(folder, table, measured)
 
         def loaded(raw: dict[str, Any], **changes: str) -> Scenario:
-            return load_scenario(raw, {"network.sites": str(folder / SITES), "demand.trace": str(folder / DEMAND)} | changes)
+            return load_scenario(
+                raw, {"network.sites": str(folder / SITES), "demand.trace": str(folder / DEMAND)} | changes
+            )
 
         fit = Fit.first_guess(measured, table["bandwidth_mhz"].to_numpy())
         training = range(max(measured.split - _FITTED_MS // measured.step_ms, 0), measured.split)
@@ -73,7 +77,10 @@ def calibrate(
         window_ms = min(measured.step_ms, _WINDOW_MS * max(1, 72 // len(training)))
         with progress("Fitting", ROUNDS) as advance:
             for pace in np.linspace(1, 0.5, ROUNDS):
-                scenario = loaded(scenario_of(folder, table, measured, fit, training), training_window=format_span(window_ms))
+                scenario = loaded(
+                    scenario_of(folder, table, measured, fit, training),
+                    training_window=format_span(window_ms),
+                )
                 fit = refine(fit, measured, training, *simulate(scenario, names, measured.step_ms), pace)
                 advance()
         held_out = range(measured.split, len(measured.times))
@@ -84,16 +91,29 @@ def calibrate(
             simulated = simulate(loaded(raw), names, measured.step_ms, advance)[0]
         replace_file(folder / SCENARIO, tomli_w.dumps(raw).encode())
 
-        by_cell = pd.DataFrame(scores.errors(simulated[[c]], measured.held_out[[c]]) for c in range(len(names))).astype(float)
+        by_cell = pd.DataFrame(
+            scores.errors(simulated[[c]], measured.held_out[[c]]) for c in range(len(names))
+        ).astype(float)
         fitted = {name: values for name, values in vars(fit).items() if values.ndim == 1}
         by_cell = pd.concat([table[["cell", "sector", "band"]], by_cell, pd.DataFrame(fitted)], axis=1)
         rivals = {"same_hour": scores.same_hour(measured), "regression": scores.regression(measured)}
         errors: dict[str, Any] = {name: scores.errors(own, measured.held_out) for name, own in rivals.items()}
         results = plain(
             {"format": FORMAT, "version": VERSION, "export": Path(file).name}
-            | {"training_from": show_time(measured.times[training.start]), "held_out_from": show_time(measured.times[measured.split])}
-            | {"held_out": scores.errors(simulated, measured.held_out) | errors, "caveats": caveat, "notes": notes}
-            | {"unexplained_cells": by_cell["cell"][(by_cell[list(_UNEXPLAINED)] > pd.Series(_UNEXPLAINED)).any(axis=1)].tolist()}
+            | {
+                "training_from": show_time(measured.times[training.start]),
+                "held_out_from": show_time(measured.times[measured.split]),
+            }
+            | {
+                "held_out": scores.errors(simulated, measured.held_out) | errors,
+                "caveats": caveat,
+                "notes": notes,
+            }
+            | {
+                "unexplained_cells": by_cell["cell"][
+                    (by_cell[list(_UNEXPLAINED)] > pd.Series(_UNEXPLAINED)).any(axis=1)
+                ].tolist()
+            }
             | {"steps_in_shares": _steps(measured, table), "cells": by_cell.to_dict("records")}
         )
         write_json(folder / FILE, results)
@@ -107,7 +127,9 @@ def _caveat(cells: pd.DataFrame) -> list[str]:
     caveats = []
     if guessed:
         whose = cells["cell"][marks.str.len() > 0].tolist()
-        caveats.append(f"This rests on a guess of {', '.join(guessed)} for {some(whose, 3)}. Correct {CELLS}, and give it to calibrate with --cells.")
+        caveats.append(
+            f"This rests on a guess of {', '.join(guessed)} for {some(whose, 3)}. Correct {CELLS}, and give it to calibrate with --cells."
+        )
     if not any(name in cells for name in MOBILITY):
         caveats.append("Mobility settings are assumed, so a what-if on thresholds shows only a direction.")
     return caveats
@@ -117,6 +139,16 @@ def _steps(measured: Measured, cells: pd.DataFrame) -> list[dict[str, Any]]:
     found = []
     for step in find_steps(measured, len(measured.times)):
         own = cells[measured.sector == step.sector]
-        shares = {side: dict(zip(own["cell"], getattr(step, side).round(3), strict=True)) for side in ("before", "after")}
-        found.append({"sector": own["sector"].iloc[0], "time": show_time(measured.times[step.step]), "fitted": step.step < measured.split} | shares)
+        shares = {
+            side: dict(zip(own["cell"], getattr(step, side).round(3), strict=True))
+            for side in ("before", "after")
+        }
+        found.append(
+            {
+                "sector": own["sector"].iloc[0],
+                "time": show_time(measured.times[step.step]),
+                "fitted": step.step < measured.split,
+            }
+            | shares
+        )
     return found

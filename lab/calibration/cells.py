@@ -38,7 +38,11 @@ def _given(path: Path, names: list[str], notes: list[str]) -> pd.DataFrame:
         raise InputError(f"{path}: it needs a column `cell`, with the export's names.")
     if GUESSED in own:
         cells[GUESSED] = as_labels(sheet.frame[own.pop(GUESSED)]).astype("str")
-    for key, values in zip(own, read_numbers(sheet.rows(sheet.frame.index.isin(cells.index)), list(own.values())).values(), strict=True):
+    for key, values in zip(
+        own,
+        read_numbers(sheet.rows(sheet.frame.index.isin(cells.index)), list(own.values())).values(),
+        strict=True,
+    ):
         cells[key] = values
     if cells.reindex(columns=["latitude"]).notna().any(axis=None):
         cells[["x_m", "y_m"]] = place_in_metres(sheet, cells, None, notes)[["x_m", "y_m"]]
@@ -48,12 +52,19 @@ def _given(path: Path, names: list[str], notes: list[str]) -> pd.DataFrame:
         cells["band"], cells["bandwidth_mhz"] = cells.pop("carrier"), stated_mhz
     keys = cells["cell"].str.casefold()
     if (twice := keys.duplicated() & keys.ne("")).any():
-        raise InputError(f"{sheet.place(twice.idxmax())}: {cells['cell'][twice].iloc[0]} is listed twice. Keep one row.")
+        raise InputError(
+            f"{sheet.place(twice.idxmax())}: {cells['cell'][twice].iloc[0]} is listed twice. Keep one row."
+        )
     if missing := [name for name in names if name.casefold() not in set(keys)]:
         if len(missing) == len(names):
             raise InputError(f"{path}: none of its cells is in the export, which has {some(names)}.")
         notes.append(f"{path.name} lacks {some(missing)}, so those were guessed.")
-    return cells[keys.ne("")].set_axis(keys[keys.ne("")]).reindex([name.casefold() for name in names]).reset_index(drop=True)
+    return (
+        cells[keys.ne("")]
+        .set_axis(keys[keys.ne("")])
+        .reindex([name.casefold() for name in names])
+        .reset_index(drop=True)
+    )
 
 
 def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> pd.DataFrame:
@@ -63,16 +74,27 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
     names = [name for name in counters.grid.cells if carrying[name]]
     if silent := [name for name in counters.grid.cells if not carrying[name]]:
         notes.append(f"Cells that carried nothing were left out: {some(silent)}.")
-    labels = table.reindex(columns=["cell", "site", "sector", "carrier", "prbs"]).groupby("cell", observed=True).last()
+    labels = (
+        table.reindex(columns=["cell", "site", "sector", "carrier", "prbs"])
+        .groupby("cell", observed=True)
+        .last()
+    )
     labels = labels.reindex(names).reset_index(drop=True).rename(columns={"carrier": "band"})
-    labels["bandwidth_mhz"] = labels.pop("prbs").round().map({prbs: mhz for mhz, prbs in PRBS_BY_BANDWIDTH_MHZ.items()})
+    labels["bandwidth_mhz"] = (
+        labels.pop("prbs").round().map({prbs: mhz for mhz, prbs in PRBS_BY_BANDWIDTH_MHZ.items()})
+    )
     cells = _given(path, names, notes) if path else pd.DataFrame(index=labels.index)
-    cells = cells.reindex(columns=[*COLUMNS, *(name for name in MOBILITY if name in cells), GUESSED]).assign(cell=names)
+    cells = cells.reindex(columns=[*COLUMNS, *(name for name in MOBILITY if name in cells), GUESSED]).assign(
+        cell=names
+    )
     marks = [set(text.split()) for text in cells[GUESSED].fillna("").astype("str")]
 
     def fill(column: str, values: object, *, guess: bool = True) -> None:
         kind = "str" if column in ("site", "sector", "band") else float
-        known, offered = cells[column].astype(kind).replace("", np.nan), pd.Series(values, cells.index).astype(kind)
+        known, offered = (
+            cells[column].astype(kind).replace("", np.nan),
+            pd.Series(values, cells.index).astype(kind),
+        )
         for row in np.flatnonzero(known.isna() & offered.notna()) if guess else ():
             marks[row].add(column)
         cells[column] = known.fillna(offered.replace("", np.nan))
@@ -91,8 +113,12 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
     if (twice := cells.duplicated(["sector", "band"])).any():
         row = cells[twice].iloc[0]
         if path and not marks[twice.idxmax()] & {"sector", "band"}:
-            raise InputError(f"{path}: sector {row['sector']} has two cells on {row['band']}. Give {row['cell']} another sector or band.")
-        cells.loc[twice, "band"] += "_" + (cells.groupby(["sector", "band"]).cumcount()[twice] + 1).astype("str")
+            raise InputError(
+                f"{path}: sector {row['sector']} has two cells on {row['band']}. Give {row['cell']} another sector or band."
+            )
+        cells.loc[twice, "band"] += "_" + (cells.groupby(["sector", "band"]).cumcount()[twice] + 1).astype(
+            "str"
+        )
     fill("frequency_mhz", cells["band"].map(named_mhz), guess=False)
     fill("frequency_mhz", _UNKNOWN_MHZ)
     fill("bandwidth_mhz", cells["band"].map(_widths_mhz(cells, table)))
@@ -105,7 +131,10 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
             fill(axis, cells.groupby("site")[axis].transform("first"))
             fill(axis, [round(getattr(grid[n], axis) + shift_m) for n in site])
     by_site = cells.groupby("site")["sector"]
-    fill("azimuth_deg", (60 + 360 * (by_site.rank(method="dense") - 1) / by_site.transform("nunique").clip(3)) % 360)
+    fill(
+        "azimuth_deg",
+        (60 + 360 * (by_site.rank(method="dense") - 1) / by_site.transform("nunique").clip(3)) % 360,
+    )
     cells[GUESSED] = [" ".join(name for name in COLUMNS if name in own) for own in marks]
     return cells
 
@@ -113,11 +142,19 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
 def _widths_mhz(cells: pd.DataFrame, table: pd.DataFrame) -> dict[str, float]:
     """A band's usual width, or a narrower one if its cells carry little for the PRBs that they use."""
     step_s = table["time"].drop_duplicates().sort_values().diff().median().total_seconds()
-    sums = table.dropna(subset="prb_utilisation").groupby("cell", observed=True)[["dl_volume_mb", "prb_utilisation"]].sum()
-    capacity_mbps = cells["cell"].map(8 * sums["dl_volume_mb"] / step_s / sums["prb_utilisation"]).astype(float)
+    sums = (
+        table.dropna(subset="prb_utilisation")
+        .groupby("cell", observed=True)[["dl_volume_mb", "prb_utilisation"]]
+        .sum()
+    )
+    capacity_mbps = (
+        cells["cell"].map(8 * sums["dl_volume_mb"] / step_s / sums["prb_utilisation"]).astype(float)
+    )
     widths = {}
     for band, own in cells.groupby("band"):
         fitting = 5.0 if (mbps := capacity_mbps[own.index].median()) < 7 else 10.0 if mbps < 16 else 20.0
         usual = 20.0 if mbps > 35 else usual_bandwidth_mhz(own["frequency_mhz"].median())
-        widths[str(band)] = own["bandwidth_mhz"].max() if own["bandwidth_mhz"].notna().any() else min(fitting, usual)
+        widths[str(band)] = (
+            own["bandwidth_mhz"].max() if own["bandwidth_mhz"].notna().any() else min(fitting, usual)
+        )
     return widths

@@ -21,7 +21,9 @@ _QUALITY_RANGE_DB, _MOST_OVERHEAD = (-16.0, 25.0), 0.6
 _COUNTERS = ("dl_volume_mb", "prb_utilisation", "user_throughput_mbps", "connected_users", "offered_mb")
 
 
-def simulate(scenario: Scenario, names: list[str], step_ms: int, advance: Callable[[], None] = lambda: None) -> tuple[Kpis, Floats]:
+def simulate(
+    scenario: Scenario, names: list[str], step_ms: int, advance: Callable[[], None] = lambda: None
+) -> tuple[Kpis, Floats]:
     """The counters, and the offered Mbit/s."""
     twin, rows = Twin(scenario), []
     meter = Meter(twin, np.array([twin.layout.cell_index[name] for name in names]), _COUNTERS)
@@ -36,10 +38,14 @@ def simulate(scenario: Scenario, names: list[str], step_ms: int, advance: Callab
 def _mean(values: Floats, weight: Floats, otherwise: float) -> Floats:
     weight = weight * np.isfinite(values)
     total = weight.sum(axis=1)
-    return np.where(total > 0, (np.nan_to_num(values, posinf=0, neginf=0) * weight).sum(axis=1) / total, otherwise)
+    return np.where(
+        total > 0, (np.nan_to_num(values, posinf=0, neginf=0) * weight).sum(axis=1) / total, otherwise
+    )
 
 
-def refine(fit: Fit, measured: Measured, steps: range, simulated: Kpis, offered_mbps: Floats, pace: float) -> Fit:
+def refine(
+    fit: Fit, measured: Measured, steps: range, simulated: Kpis, offered_mbps: Floats, pace: float
+) -> Fit:
     """One round. `pace` is the share of each correction to make."""
     real, hour = measured.kpis[:, steps], measured.hour[steps]
     recent = recency(measured, 2 * DAY_MS)[steps] * np.where(latest_regime(measured)[:, steps], 1, 0.05)
@@ -52,24 +58,39 @@ def refine(fit: Fit, measured: Measured, steps: range, simulated: Kpis, offered_
         weight = recent * np.isfinite(real.prb + carried) * np.where(real.prb < 0.9, 1, 0.3)
         wanted = load * carried
         x, y = _mean(wanted, weight, 0), _mean(real.prb, weight, 0)
-        slope = _mean((wanted - x[:, None]) * (real.prb - y[:, None]), weight, 0) / _mean((wanted - x[:, None]) ** 2, weight, 0)
-        overhead = fit.overhead + pace * (np.nan_to_num(y - slope * x).clip(0, np.minimum(_MOST_OVERHEAD, 0.9 * y)) - fit.overhead)
+        slope = _mean((wanted - x[:, None]) * (real.prb - y[:, None]), weight, 0) / _mean(
+            (wanted - x[:, None]) ** 2, weight, 0
+        )
+        overhead = fit.overhead + pace * (
+            np.nan_to_num(y - slope * x).clip(0, np.minimum(_MOST_OVERHEAD, 0.9 * y)) - fit.overhead
+        )
         faster = np.nan_to_num(x * (1 - fit.overhead) / (y - overhead), nan=1).clip(0.4, 2.5)
 
-        expected_mbps = simulated.throughput_mbps * ((1 - wanted).clip(0.15) / (1 - load).clip(0.15)).clip(0.5, 2)
+        expected_mbps = simulated.throughput_mbps * ((1 - wanted).clip(0.15) / (1 - load).clip(0.15)).clip(
+            0.5, 2
+        )
         gap = np.log(real.throughput_mbps / expected_mbps).clip(-2, 2)
         quiet = real.prb < y[:, None]
         tilt = np.nan_to_num(_mean(gap, recent * quiet, np.nan) - _mean(gap, recent * ~quiet, np.nan))
         capacity_mbps = np.nan_to_num(_mean(real.carried_mbps, weight, 0) / (y - overhead), nan=50, posinf=50)
-        peak_mbps = (fit.peak_rate_mbps * np.exp(3 * pace * tilt.clip(-0.2, 0.2))).clip(0.3 * capacity_mbps, 4 * capacity_mbps)
+        peak_mbps = (fit.peak_rate_mbps * np.exp(3 * pace * tilt.clip(-0.2, 0.2))).clip(
+            0.3 * capacity_mbps, 4 * capacity_mbps
+        )
 
         crowd = np.log(simulated.connected * carried / real.connected).clip(-1.5, 1.5)
-        by_hour: Any = [_mean(crowd, recent * (0.02 + np.exp(-(((hour - h + 12) % 24 - 12) ** 2) / 2)), 0) for h in range(24)]
-        missing = np.nan_to_num(_mean(real.carried_mbps, recent, 0) / _mean(offered_mbps, recent, 0), nan=1).clip(0.5, 2)
+        by_hour: Any = [
+            _mean(crowd, recent * (0.02 + np.exp(-(((hour - h + 12) % 24 - 12) ** 2) / 2)), 0)
+            for h in range(24)
+        ]
+        missing = np.nan_to_num(
+            _mean(real.carried_mbps, recent, 0) / _mean(offered_mbps, recent, 0), nan=1
+        ).clip(0.5, 2)
     return replace(
         fit,
         overhead=overhead,
-        quality_offset_db=(fit.quality_offset_db + pace * _DB_PER_DOUBLING * np.log2(faster)).clip(*_QUALITY_RANGE_DB),
+        quality_offset_db=(fit.quality_offset_db + pace * _DB_PER_DOUBLING * np.log2(faster)).clip(
+            *_QUALITY_RANGE_DB
+        ),
         peak_rate_mbps=peak_mbps.clip(0.5, 999),
         throughput_factor=(fit.throughput_factor * np.exp(pace * _mean(gap, recent, 0))).clip(0.1, 10),
         share=(fit.share * missing[:, None] ** pace).clip(0, 5),

@@ -52,7 +52,9 @@ def write_inputs(folder: Path, cells: pd.DataFrame, measured: Measured) -> None:
     write_table(pd.DataFrame(demand | {"demand": measured.sector_mbps.ravel().round(4)}), folder / DEMAND)
 
 
-def scenario_of(folder: Path, cells: pd.DataFrame, measured: Measured, fit: Fit, steps: range) -> dict[str, Any]:
+def scenario_of(
+    folder: Path, cells: pd.DataFrame, measured: Measured, fit: Fit, steps: range
+) -> dict[str, Any]:
     """As raw TOML, for those steps of the record. Its paths are relative to `folder`."""
     layout = lay_out(load_scenario({"network": {"sites": str(folder / SITES)}}))
     spacing_m = float(np.median(layout.spacing_m))
@@ -79,14 +81,19 @@ def scenario_of(folder: Path, cells: pd.DataFrame, measured: Measured, fit: Fit,
         settings[plan.name] = {name: _rounded(getattr(fit, name)[c]) for name in fitted}
         settings[plan.name]["quality_offset_db"] = _rounded(band_db[c])
         settings[plan.name] |= {name: cell[name] for name in MOBILITY if pd.notna(cell.get(name))}
-    inactivity_ms = round(max((measured.connection_s or USUAL_CONNECTION_S) - READING_S, READING_S + 2)) * 1000
+    inactivity_ms = (
+        round(max((measured.connection_s or USUAL_CONNECTION_S) - READING_S, READING_S + 2)) * 1000
+    )
     return {
         "start": measured.times[steps.start].astype("datetime64[s]").item(),
         "duration": format_span(len(steps) * measured.step_ms),
         "fidelity": "flow",
         "network": {"sites": SITES, "map_resolution_m": float(np.clip(round(spacing_m / 25), 20, 1000))},
         # Shadowing that all sites share spreads RSRP as usual, and leaves each sector its own users.
-        "propagation": {"site_correlation": 1, "penetration_db": _rounded(np.clip(15 - 37.6 * np.log10(spacing_m / 500), 0, 15))},
+        "propagation": {
+            "site_correlation": 1,
+            "penetration_db": _rounded(np.clip(15 - 37.6 * np.log10(spacing_m / 500), 0, 15)),
+        },
         "settings": {"tilt_deg": round(float(np.clip(7500 / spacing_m, 2, 15)))},
         "rrc": {"inactivity_timer": format_span(inactivity_ms)},
         "demand": {"trace": DEMAND, "normalise": False},

@@ -8,7 +8,9 @@ from celltwin.lab.commands import options as o
 
 def command(
     file: Annotated[Path, Argument(help="A counter export, with downlink volume and PRB use.")],
-    cells: Annotated[Path | None, Option(metavar="FILE", help="A corrected cells.csv, or a site table.")] = None,
+    cells: Annotated[
+        Path | None, Option(metavar="FILE", help="A corrected cells.csv, or a site table.")
+    ] = None,
     out: o.Out = None,
     columns: o.Columns = None,
     date_order: o.DateOrder = None,
@@ -23,11 +25,25 @@ def command(
     from celltwin.lab.reports.calibration import errors_table
 
     out, mapping = out or new_folder("calibrate", file), parse_mapping(columns or [])
-    done = calibrate(file, out=out, cells=cells, columns=mapping, date_order=date_order, decimal=decimal, overwrite=overwrite)
+    done = calibrate(
+        file,
+        out=out,
+        cells=cells,
+        columns=mapping,
+        date_order=date_order,
+        decimal=decimal,
+        overwrite=overwrite,
+    )
     table = errors_table(done.results)
     print_table(list(table), table.values)
     for step in done.results["steps_in_shares"]:
         print(f"The carriers' shares in {step['sector']} changed at {step['time']}.")
     if done.results["unexplained_cells"]:
         print(f"Not explained: {', '.join(done.results['unexplained_cells'])}")
-    print(*done.results["notes"], *done.results["caveats"], f"Scenario: {done.scenario}", f"Report: {out / REPORT}", sep="\n")
+    print(
+        *done.results["notes"],
+        *done.results["caveats"],
+        f"Scenario: {done.scenario}",
+        f"Report: {out / REPORT}",
+        sep="\n",
+    )

@@ -19,7 +19,9 @@ def command(
     guard: Annotated[
         list[str] | None, Option(help="An allowed change, as 'user_p5_mbps>=-5%'. Exit 1 unless all pass.")
     ] = None,
-    confirm_tti: Annotated[bool, Option("--confirm-tti", help="Repeat the busiest 10 minutes at tti.")] = False,
+    confirm_tti: Annotated[
+        bool, Option("--confirm-tti", help="Repeat the busiest 10 minutes at tti.")
+    ] = False,
     out: o.Out = None,
     seed: o.Seed = None,
     trace: o.Trace = None,

@@ -7,7 +7,9 @@ from celltwin.lab.commands import options as o
 
 
 def command(
-    paper: Annotated[str, Argument(help="load-balancing, hvft, or benchmark for the shipped controllers' scores.")],
+    paper: Annotated[
+        str, Argument(help="load-balancing, hvft, or benchmark for the shipped controllers' scores.")
+    ],
     budget: o.Budget = 1.0,
     seeds: Annotated[int | None, Option(metavar="N", min=1, help="How many to score on.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, results/PAPER.")] = None,
@@ -23,6 +25,8 @@ def command(
 
     out = out or folders.RESULTS / (f"{paper}-{trace.stem}" if trace else paper)
     where = {"jobs": jobs, "cluster": cluster}
-    results = reproduce(paper, out=out, budget=budget, seeds=seeds, trace=trace, overrides=sets, overwrite=overwrite, **where)  # type: ignore[arg-type]
+    results = reproduce(
+        paper, out=out, budget=budget, seeds=seeds, trace=trace, overrides=sets, overwrite=overwrite, **where
+    )  # type: ignore[arg-type]
     print(results.get("markdown", ""), end="")
     print(f"Results: {out / RESULTS}\nReport: {out / folders.REPORT}")

@@ -38,6 +38,10 @@ def command(
         jobs=jobs,
         cluster=cluster,
     )
-    print(f"{len(table)} runs, {table.attrs['reused']} of them from before.\nTable: {out / TABLE}\nReport: {out / REPORT}")
+    print(
+        f"{len(table)} runs, {table.attrs['reused']} of them from before.\nTable: {out / TABLE}\nReport: {out / REPORT}"
+    )
     if len(errors := table["error"].dropna()):
-        raise WorkError(f"{len(errors)} runs failed, and the table's `error` column says why. The first: {errors.iloc[0]}")
+        raise WorkError(
+            f"{len(errors)} runs failed, and the table's `error` column says why. The first: {errors.iloc[0]}"
+        )

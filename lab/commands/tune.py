@@ -9,11 +9,15 @@ from celltwin.lab.commands.compare import show_differences
 def command(
     scenario: o.ScenarioName,
     objective: Annotated[str, Option(help="A KPI, or KPI=WEIGHT,KPI=WEIGHT.")] = "t_min_mbps",
-    setting: Annotated[list[str] | None, Option(metavar="NAME[=LOW:HIGH]", help="What to move. Repeatable.")] = None,
+    setting: Annotated[
+        list[str] | None, Option(metavar="NAME[=LOW:HIGH]", help="What to move. Repeatable.")
+    ] = None,
     runs: Annotated[int, Option(min=1, help="How many the search may use.")] = 480,
     seeds: o.Seeds = 10,
     role: Annotated[str, Option(help="Whose cells to tune.")] = "balancer",
-    search_set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Like --set, for the search alone.")] = None,
+    search_set: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Like --set, for the search alone.")
+    ] = None,
     out: o.Out = None,
     seed: o.Seed = None,
     trace: o.Trace = None,

@@ -22,7 +22,9 @@ def write_balancing_report(folder: Path, results: dict[str, Any]) -> None:
             f"On {name}, memo-pd changes Rule LB's T_min by {t_min:+.0%} and its T_std by {t_std:+.0%}, "
             f"and {best} has the largest hypervolume."
         )
-    shares = " and ".join(f"{results['budget'] * share:g} on {name}" for name, share in results["shares"].items())
+    shares = " and ".join(
+        f"{results['budget'] * share:g} on {name}" for name, share in results["shares"].items()
+    )
     method = (
         f"Every method trained for this share of the thesis' budget: {shares}. In training, {results['window']} stood "
         f"for each hour. Scores are from whole hours of the focused sector. Of at most {len(results['preferences'])} "
@@ -51,10 +53,24 @@ def _blocks(own: dict[str, Any]) -> list[Any]:
         for method, span in own["hypervolume"].items()
     )
     units = {"active_users": "UEs", "user_throughput_mbps": "Mbit/s", "prb_utilisation": "share"}
-    day = [lines(f"Fig. 3.6: {name}", unit, pd.DataFrame(traffic[name], traffic["time"], dtype=float)) for name, unit in units.items()]
-    day.append(lines("Fig. 3.7: the daily pattern", "MB an hour", pd.DataFrame({"offered": traffic["offered_mb"]}, traffic["time"])))
+    day = [
+        lines(f"Fig. 3.6: {name}", unit, pd.DataFrame(traffic[name], traffic["time"], dtype=float))
+        for name, unit in units.items()
+    ]
+    day.append(
+        lines(
+            "Fig. 3.7: the daily pattern",
+            "MB an hour",
+            pd.DataFrame({"offered": traffic["offered_mb"]}, traffic["time"]),
+        )
+    )
     gains = [
-        {"type": "bar", "name": method, "x": list(kpis), "y": [100 * np.mean(values) for values in kpis.values()]}
+        {
+            "type": "bar",
+            "name": method,
+            "x": list(kpis),
+            "y": [100 * np.mean(values) for values in kpis.values()],
+        }
         | {"error_y": {"type": "data", "array": [100 * np.std(values) for values in kpis.values()]}}
         for method, kpis in own["gains_over_rule"].items()
     ]
@@ -64,11 +80,22 @@ def _blocks(own: dict[str, Any]) -> list[Any]:
     ]
     rules = {name: own["table"][name] for name in ("none", "rule", "adaptive")}
     fronts.append(
-        {"x": [row["t_min_mbps"]["mean"] for row in rules.values()], "y": [row["t_std_mbps"]["mean"] for row in rules.values()]}
-        | {"text": list(rules), "mode": "markers+text", "textposition": "top center", "name": "rules", "marker": {"color": "black"}}
+        {
+            "x": [row["t_min_mbps"]["mean"] for row in rules.values()],
+            "y": [row["t_std_mbps"]["mean"] for row in rules.values()],
+        }
+        | {
+            "text": list(rules),
+            "mode": "markers+text",
+            "textposition": "top center",
+            "name": "rules",
+            "marker": {"color": "black"},
+        }
     )
     steps = pd.DataFrame(own["fine_tuning"]).rename(index=int)
-    rivals = {method: volume for method, volume in own["final_on_choosing_seeds"].items() if method not in steps}
+    rivals = {
+        method: volume for method, volume in own["final_on_choosing_seeds"].items() if method not in steps
+    }
     counts = {"type": "bar", "x": list(own["non_dominated"]), "y": list(own["non_dominated"].values())}
     wins = {"type": "bar", "x": list(own["wins"]), "y": list(own["wins"].values())}
     return [

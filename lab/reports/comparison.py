@@ -21,7 +21,15 @@ def write_comparison_report(folder: Path, result: "Comparison") -> None:
     for arm, own in table[table["first"] != 0].groupby("arm", sort=False):
         percent = {name: (100 * own[name] / own["first"]).to_numpy() for name in ("difference", "high")}
         bars = {"type": "data", "array": np.nan_to_num(percent["high"] - percent["difference"], posinf=0)}
-        marks.append({"x": percent["difference"], "y": list(own["kpi"]), "error_x": bars, "mode": "markers", "name": arm})
+        marks.append(
+            {
+                "x": percent["difference"],
+                "y": list(own["kpi"]),
+                "error_x": bars,
+                "mode": "markers",
+                "name": arm,
+            }
+        )
     layout: dict[str, Any] = {"height": 480, "scattermode": "group", "showlegend": True}
     forest = figure(
         "Change from the first, with 95 % intervals",
@@ -39,10 +47,18 @@ def write_comparison_report(folder: Path, result: "Comparison") -> None:
         sections.append(Section("At TTI grain", [text, both]))
 
     def mean(part: str) -> dict[str, Any]:
-        return {arm: pd.concat([getattr(s, part) for s in own]).groupby(level=0).mean() for arm, own in result.scores.items()}
+        return {
+            arm: pd.concat([getattr(s, part) for s in own]).groupby(level=0).mean()
+            for arm, own in result.scores.items()
+        }
 
     by_time, by_cell = mean("by_time"), pd.DataFrame(mean("by_cell"))
-    units = {"t_min_mbps": "Mbit/s", "user_throughput_mbps": "Mbit/s", "prb_utilisation": "share", "offered_mb": "MB"}
+    units = {
+        "t_min_mbps": "Mbit/s",
+        "user_throughput_mbps": "Mbit/s",
+        "prb_utilisation": "share",
+        "offered_mb": "MB",
+    }
     curves = [
         lines(name, unit, thinned(pd.DataFrame({arm: own[name] for arm, own in by_time.items()}), 400))
         for name, unit in units.items()
@@ -50,6 +66,15 @@ def write_comparison_report(folder: Path, result: "Comparison") -> None:
     gains = by_cell.iloc[:, 1:].sub(by_cell.iloc[:, 0], axis=0)
     gains = gains.loc[gains.abs().max(axis=1).nlargest(_MOST_CELLS).index].sort_values(gains.columns[0])
     bars_by_arm = [{"type": "bar", "x": list(gains.index), "y": gains[arm], "name": arm} for arm in gains]
-    changed = figure("Change of user throughput, in the cells that changed most", bars_by_arm, y="Mbit/s", showlegend=True, xaxis={"type": "category"})
-    sections += [Section("Through the run", [curves[:2], curves[2:]]), Section("Cells that gained and lost", [changed])]
+    changed = figure(
+        "Change of user throughput, in the cells that changed most",
+        bars_by_arm,
+        y="Mbit/s",
+        showlegend=True,
+        xaxis={"type": "category"},
+    )
+    sections += [
+        Section("Through the run", [curves[:2], curves[2:]]),
+        Section("Cells that gained and lost", [changed]),
+    ]
     write_report(folder, "celltwin compare", result.verdict, sections)

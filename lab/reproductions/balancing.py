@@ -53,14 +53,24 @@ class Study:
     report = staticmethod(write_balancing_report)
 
     def __init__(self, budget: float, seeds: int | None, trace: None, overrides: list[str]) -> None:
-        self._budget, self._seeds = budget, range(FIRST_TEST_SEED, FIRST_TEST_SEED + (seeds or (20 if budget >= 0.1 else 3)))
+        self._budget, self._seeds = (
+            budget,
+            range(FIRST_TEST_SEED, FIRST_TEST_SEED + (seeds or (20 if budget >= 0.1 else 3))),
+        )
         self._weights = np.linspace(0, 1, 11 if budget >= 0.1 else 3).round(2)
         self._scenarios = {name: load_scenario(name, ["focus=controlled", *overrides]) for name in SHARES}
 
     def carry_out(self, work: Path, workers: Workers) -> dict[str, Any]:
         for stage in (self._training, self._fine_tuning):
-            do_jobs([job for name in SHARES for job in stage(name, work / name, workers)], workers, "Training")
-        about = {"window": WINDOW, "shares": SHARES, "choosing_seeds": CHOOSING_SEEDS, "test_seeds": self._seeds}
+            do_jobs(
+                [job for name in SHARES for job in stage(name, work / name, workers)], workers, "Training"
+            )
+        about = {
+            "window": WINDOW,
+            "shares": SHARES,
+            "choosing_seeds": CHOOSING_SEEDS,
+            "test_seeds": self._seeds,
+        }
         scored = {name: self._score(name, work / name, workers) for name in SHARES}
         return about | {"preferences": self._weights, "scenarios": scored}
 
@@ -70,9 +80,15 @@ class Study:
     def _training(self, name: str, work: Path, workers: Workers) -> list[Job]:
         methods = ("conditioned", *_META, *_POPULATIONS)
         jobs = [Job(work / method, train, self._common(name) | {"method": method}) for method in methods]
-        tuning = {"scenario": self._scenarios[name], "runs": _TUNING_RUNS * self._budget * SHARES[name], "seeds": 2}
+        tuning = {
+            "scenario": self._scenarios[name],
+            "runs": _TUNING_RUNS * self._budget * SHARES[name],
+            "seeds": 2,
+        }
         tuning |= {"search_overrides": {"training_window": "2min"}, "jobs": 0, "overwrite": True}
-        return jobs + [Job(work / f"tuned-{n}", tune, tuning | {"objective": o}) for n, o in enumerate(_TUNED)]
+        return jobs + [
+            Job(work / f"tuned-{n}", tune, tuning | {"objective": o}) for n, o in enumerate(_TUNED)
+        ]
 
     def _stages(self, name: str) -> list[int]:
         """The numbers of fine-tuning steps after which fronts are scored."""
@@ -92,14 +108,22 @@ class Study:
         names = {method: at_each_weight(work / f"{method}-tuned") for method in _META}
         names |= {method: at_each_weight(work / method) for method in ("scratch", "conditioned")}
         for method in _POPULATIONS:
-            names[method] = [f"{work / method},member={n}" for n in range(len(Policies.load(work / method)[0]))]
+            names[method] = [
+                f"{work / method},member={n}" for n in range(len(Policies.load(work / method)[0]))
+            ]
         return names | {"tuned": [str(work / f"tuned-{n}") for n in range(len(_TUNED))]}
 
     def _score(self, name: str, work: Path, workers: Workers) -> dict[str, Any]:
         scenario, candidates, stages = self._scenarios[name], self._candidates(work), self._stages(name)
 
         def runs(controllers: Sequence[str], seeds: Sequence[int]) -> pd.DataFrame:
-            table = sweep(scenario, controllers=list(dict.fromkeys(controllers)), seeds=seeds, out=work / "scores", jobs=workers)
+            table = sweep(
+                scenario,
+                controllers=list(dict.fromkeys(controllers)),
+                seeds=seeds,
+                out=work / "scores",
+                jobs=workers,
+            )
             for error in table["error"].dropna():
                 raise RuntimeError(error)
             return table.set_index("controller")
@@ -114,7 +138,9 @@ class Study:
         }
         early |= {(method, 0): [str(work / method)] for method in _META}
         early |= {(method, stages[-1]): candidates[method] for method in _META}
-        chosen_on = runs([*_RULES, *(n for own in (*candidates.values(), *early.values()) for n in own)], CHOOSING_SEEDS)
+        chosen_on = runs(
+            [*_RULES, *(n for own in (*candidates.values(), *early.values()) for n in own)], CHOOSING_SEEDS
+        )
         fronts = {m: [own[i] for i in non_dominated(points(chosen_on, own))] for m, own in candidates.items()}
         best = {rule: rule for rule in _RULES}
         best |= {m: own[scalarised(points(chosen_on, own), 0.5).argmax()] for m, own in fronts.items()}
@@ -122,7 +148,9 @@ class Study:
 
         def volumes(own: Sequence[str]) -> dict[str, float]:
             by_seed = [hypervolume(points(t, own), points(t, ["none"])[0]) for _, t in tested.groupby("seed")]
-            return vars(interval(by_seed)) | {"of_means": hypervolume(points(tested, own), points(tested, ["none"])[0])}
+            return vars(interval(by_seed)) | {
+                "of_means": hypervolume(points(tested, own), points(tested, ["none"])[0])
+            }
 
         reference, rule = points(chosen_on, ["none"])[0], points(chosen_on, ["rule"])
         each = {m: points(chosen_on, candidates[m]) for m in (*_META, "scratch", "conditioned")}
@@ -137,20 +165,34 @@ class Study:
         }
         traffic = _traffic(scenario)
         arms = [Arm(method, scenario, [best[method]]) for method in (*_RULES, *_META, "conditioned", "tuned")]
-        by_time = pd.DataFrame({"offered_mb": traffic["offered_mb"]}, pd.DatetimeIndex(traffic["time"], name="time"))
+        by_time = pd.DataFrame(
+            {"offered_mb": traffic["offered_mb"]}, pd.DatetimeIndex(traffic["time"], name="time")
+        )
         span_ms = round(HOUR_MS * min(1, 4 * self._budget) / 1000) * 1000 or 1000
         return {
-            "table": {m: {kpi: vars(interval(tested.loc[[one], kpi])) for kpi in _SHOWN} for m, one in best.items()},
+            "table": {
+                m: {kpi: vars(interval(tested.loc[[one], kpi])) for kpi in _SHOWN} for m, one in best.items()
+            },
             "hypervolume": {method: volumes(own) for method, own in fronts.items()},
             "fronts": {method: points(tested, own) * [1, -1] for method, own in fronts.items()},
-            "non_dominated": {method: len(non_dominated(points(tested, own))) for method, own in fronts.items()},
+            "non_dominated": {
+                method: len(non_dominated(points(tested, own))) for method, own in fronts.items()
+            },
             "fine_tuning": {
-                method: {steps: hypervolume(points(chosen_on, early[method, steps]), reference) for steps in (0, *stages)}
+                method: {
+                    steps: hypervolume(points(chosen_on, early[method, steps]), reference)
+                    for steps in (0, *stages)
+                }
                 for method in _META
             },
-            "final_on_choosing_seeds": {m: hypervolume(points(chosen_on, own), reference) for m, own in candidates.items()},
+            "final_on_choosing_seeds": {
+                m: hypervolume(points(chosen_on, own), reference) for m, own in candidates.items()
+            },
             "gains_over_rule": gains,
-            "wins": {f"{a} over {b}": int((rewards[a] > rewards[b]).sum()) for a, b in (("memo-pd", "memo"), ("memo", "scratch"), ("conditioned", "memo-pd"))},
+            "wins": {
+                f"{a} over {b}": int((rewards[a] > rewards[b]).sum())
+                for a, b in (("memo-pd", "memo"), ("memo", "scratch"), ("conditioned", "memo-pd"))
+            },
             "training": {path.parent.name: _effort(path) for path in sorted(work.glob(f"*/{CURVE}"))},
             "traffic": traffic,
             "tti": confirm(arms, self._seeds[:5], by_time, "t_min_mbps", workers, span_ms),
@@ -167,6 +209,8 @@ def _traffic(scenario: Scenario) -> dict[str, Any]:
     """Each hour of each controlled cell, under Rule LB."""
     cells = run(scenario, make_controllers("rule"), overrides={"output.interval": "1h"}).cells
     columns = ("active_users", THROUGHPUT, "prb_utilisation")
-    by_cell = {name: cells.pivot(index="time", columns="cell", values=name).to_dict("list") for name in columns}
+    by_cell = {
+        name: cells.pivot(index="time", columns="cell", values=name).to_dict("list") for name in columns
+    }
     offered = cells.groupby("time")["offered_mb"].sum()
     return by_cell | {"time": [str(time) for time in offered.index], "offered_mb": offered.tolist()}

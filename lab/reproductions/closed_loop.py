@@ -18,7 +18,9 @@ FIRST_SEED = 101
 _GAINS, _ALPHAS = (0.1, 0.3, 1, 3), (0.5, 1, 2, 4, 8)
 
 
-def closed_loop(scenario: Scenario, budget: float, seeds: int, work: Path, workers: Workers) -> dict[str, Any]:
+def closed_loop(
+    scenario: Scenario, budget: float, seeds: int, work: Path, workers: Workers
+) -> dict[str, Any]:
     """Each seed plays its own day, later than those of training."""
     options = {"scenario": scenario, "budget": budget / 4}
     jobs = [Job(work / "twin-planner", train, options | {"method": "planner"})]
@@ -30,7 +32,9 @@ def closed_loop(scenario: Scenario, budget: float, seeds: int, work: Path, worke
     planner, few = work / "twin-planner", slice(None) if budget >= 0.1 else slice(2, 3)
     families = {
         "planner": [[f"{planner},alpha={alpha}"] for alpha in _ALPHAS[few]],
-        "planner, on the paper's model": [[f"{planner},model=paper,alpha={alpha}"] for alpha in _ALPHAS[few][:3]],
+        "planner, on the paper's model": [
+            [f"{planner},model=paper,alpha={alpha}"] for alpha in _ALPHAS[few][:3]
+        ],
         "mpc": [[f"{planner},method=mpc,alpha={alpha}"] for alpha in _ALPHAS[few][:3]],
         "heuristic": [[f"{planner},method=heuristic,gain={gain}"] for gain in _GAINS[few]],
         "ddpg": [[str(work / "twin-ddpg")]],
@@ -48,7 +52,9 @@ def closed_loop(scenario: Scenario, budget: float, seeds: int, work: Path, worke
         own = load_scenario(scenario, {"start": (scenario.start or DEFAULT_START) + timedelta(day)})
         leftover = load_scenario(own, {"link.iot_priority": "leftover"})
         trials += [
-            Trial(prepare(leftover if family.startswith("leftover") else own, names, workers), FIRST_SEED + day)
+            Trial(
+                prepare(leftover if family.startswith("leftover") else own, names, workers), FIRST_SEED + day
+            )
             for family, names in arms
         ]
     kpis = [score.kpis for score in workers.map(carry_out, trials)]
@@ -67,4 +73,9 @@ def closed_loop(scenario: Scenario, budget: float, seeds: int, work: Path, worke
     usual = next(point for point in points["planner"] if point["options"] == "alpha=2")
     rival = np.array([(0, 0), *sorted((p["harm"]["mean"], p["added"]["mean"]) for p in points["heuristic"])])
     at_equal_harm = np.interp(usual["harm"]["mean"], *rival.T)
-    return {"days": seeds, "points": points, "planner": usual, "planner_over_heuristic": usual["added"]["mean"] / (at_equal_harm or np.nan)}
+    return {
+        "days": seeds,
+        "points": points,
+        "planner": usual,
+        "planner_over_heuristic": usual["added"]["mean"] / (at_equal_harm or np.nan),
+    }

@@ -50,11 +50,16 @@ class Study:
 
     def __init__(self, budget: float, seeds: int | None, trace: Path | None, overrides: list[str]) -> None:
         self._budget, self._seeds, self._small = budget, seeds or (6 if budget >= 0.1 else 2), budget < 0.02
-        self._scenario, self._days = load_scenario("city-iot", overrides, trace=trace), 4 if self._small else _PAPER_DAYS
+        self._scenario, self._days = (
+            load_scenario("city-iot", overrides, trace=trace),
+            4 if self._small else _PAPER_DAYS,
+        )
         self._span = f"{self._days}d"
         if trace:
             demand = self._scenario.demand
-            read = read_trace(Path(trace), column=demand.column, days=demand.days, date_order=demand.date_order)
+            read = read_trace(
+                Path(trace), column=demand.column, days=demand.days, date_order=demand.date_order
+            )
             self._span = f"{min(read.values.shape[1] * read.step_ms, (self._days + 1) * MINUTES * 60_000)}ms"
 
     def _runs(self) -> dict[str, dict[str, Any]]:
@@ -68,11 +73,17 @@ class Study:
 
     def carry_out(self, work: Path, workers: Workers) -> dict[str, Any]:
         counters = minute_counters(self._scenario, duration=self._span)
-        days = Days.from_table(counters[counters["cell"] == counters.groupby("cell")["dl_volume_mb"].sum().idxmax()])
+        days = Days.from_table(
+            counters[counters["cell"] == counters.groupby("cell")["dl_volume_mb"].sum().idxmax()]
+        )
         training, testing = days.split()
         model, jobs = CellModel.fit(training), []
         for name, changes in self._runs().items():
-            options = {"episodes": max(round(EPISODES * self._budget), 1), "days": training, "description": {"devices": 1}}
+            options = {
+                "episodes": max(round(EPISODES * self._budget), 1),
+                "days": training,
+                "description": {"devices": 1},
+            }
             options |= changes | {"features": Features.named(changes.get("features", BEST_IN_PAPER))}
             options["model"] = model.wanting(Objective(options.pop("alpha", 2.0)))
             jobs.append(Job(work / name, train_actor, options))
@@ -111,16 +122,24 @@ class Study:
 
         played |= {name: ddpg(name, testing)[0] for name in self._runs() if "alpha" not in name}
         gains = {
-            f"alpha={alpha}": {part: ddpg(name, own)[1] for part, own in (("training", training), ("test", testing))}
+            f"alpha={alpha}": {
+                part: ddpg(name, own)[1] for part, own in (("training", training), ("test", testing))
+            }
             for alpha, name in ((1, "ddpg alpha=1"), (2, "ddpg"))
         }
-        paired = np.concatenate(list(gains["alpha=2"].values())) - np.concatenate(list(gains["alpha=1"].values()))
+        paired = np.concatenate(list(gains["alpha=2"].values())) - np.concatenate(
+            list(gains["alpha=1"].values())
+        )
         volume_mb = {name: own.iot_mb.sum() for name, own in played.items()}
         results = {
             "days": {"training": len(training), "test": len(testing)},
-            "share_of_oracle": {name: own.reward.sum() / played["oracle"].reward.sum() for name, own in played.items()},
+            "share_of_oracle": {
+                name: own.reward.sum() / played["oracle"].reward.sum() for name, own in played.items()
+            },
             "median_gain": {name: np.median(test.gains(own)) for name, own in played.items()},
-            "volume_over_heuristic": volume_mb["ddpg"] / volume_mb["heuristic"] if volume_mb["heuristic"] else None,
+            "volume_over_heuristic": volume_mb["ddpg"] / volume_mb["heuristic"]
+            if volume_mb["heuristic"]
+            else None,
             "gains": gains,
             "wilcoxon_p": wilcoxon(paired).pvalue if paired.any() else 1.0,
             "forest": cross_validate(days),
@@ -128,27 +147,49 @@ class Study:
                 f"{'dC' if changes else 'C'}{horizon}": forecast_training.score(own, padded)
                 for (horizon, changes), own in forecasters.items()
             },
-            "grid": {f"{s} x {a}": one_day.play(Oracle(model, one_day, s, a)).reward.sum() for s, a in _GRIDS},
+            "grid": {
+                f"{s} x {a}": one_day.play(Oracle(model, one_day, s, a)).reward.sum() for s, a in _GRIDS
+            },
             "seconds": seconds,
             "paper_figures": PAPER,
             "curves": self._curves(days, testing, played["ddpg"], model),
         }
         if self._scenario.demand.trace:
             return results
-        return results | {"closed_loop": closed_loop(self._scenario, self._budget, self._seeds, work, workers)}
+        return results | {
+            "closed_loop": closed_loop(self._scenario, self._budget, self._seeds, work, workers)
+        }
 
     def _curves(self, days: Days, testing: Days, played: Played, model: CellModel) -> dict[str, Any]:
         weekday = np.is_busday(days.dates)
         kinds = {"weekdays": weekday, "weekends": ~weekday}
-        patterns = {name: np.nanmean(days.state[own, :, 0], axis=0) for name, own in kinds.items() if own.any()}
+        patterns = {
+            name: np.nanmean(days.state[own, :, 0], axis=0) for name, own in kinds.items() if own.any()
+        }
         for pattern in () if self._scenario.demand.trace or self._small else ("office", "station", "mall"):
             day = minute_counters(self._scenario, duration="1d", **{"demand.pattern": pattern})
-            patterns[f"{pattern}, a Monday"] = day.loc[day["cell"] == days.cells[0], "active_users"].to_numpy()
+            patterns[f"{pattern}, a Monday"] = day.loc[
+                day["cell"] == days.cells[0], "active_users"
+            ].to_numpy()
         quiet, pulsed = (minute_counters(self._scenario, own, duration="2h") for own in ([], [_Pulses()]))
         quiet, pulsed = (table[table["cell"] == days.cells[0]] for table in (quiet, pulsed))
-        experiment = {"without IoT": quiet["active_users"], "with IoT": pulsed["active_users"] + pulsed["iot_active_users"]}
+        experiment = {
+            "without IoT": quiet["active_users"],
+            "with IoT": pulsed["active_users"] + pulsed["iot_active_users"],
+        }
         natural = model.throughput(testing.padded(model.usual_state)[0, -MINUTES:])
-        control = {"natural": natural, "with DDPG": played.throughput_mbps[0], "limit": np.full(MINUTES, model.limit_mbps)}
-        curves = {"patterns": patterns, "experiment": experiment | {"rate": pulsed["applied"]}, "control": control}
+        control = {
+            "natural": natural,
+            "with DDPG": played.throughput_mbps[0],
+            "limit": np.full(MINUTES, model.limit_mbps),
+        }
+        curves = {
+            "patterns": patterns,
+            "experiment": experiment | {"rate": pulsed["applied"]},
+            "control": control,
+        }
         curves["rate"] = {"rate": played.rate[0]}
-        return {name: {key: np.round(np.asarray(v, float), 3) for key, v in own.items()} for name, own in curves.items()}
+        return {
+            name: {key: np.round(np.asarray(v, float), 3) for key, v in own.items()}
+            for name, own in curves.items()
+        }

@@ -33,7 +33,10 @@ def _do(job: Job) -> dict[str, bytes]:
 
 def do_jobs(jobs: Sequence[Job], workers: Workers, label: str) -> None:
     waiting = [job for job in jobs if job.folder and not (job.folder / DESCRIPTION).exists()]
-    sent = [replace(job, folder=job.folder.resolve() if job.folder and workers.shares_disk else None) for job in waiting]
+    sent = [
+        replace(job, folder=job.folder.resolve() if job.folder and workers.shares_disk else None)
+        for job in waiting
+    ]
     with progress(label, len(waiting)) as advance:
         for index, files in workers.outcomes(_do, sent):
             if isinstance(files, BaseException):

@@ -42,7 +42,13 @@ def reproduce(
     if paper != "benchmark":
         require_extra("learn", "celltwin reproduce")
     study = import_module(f"{__package__}.{PAPERS[paper]}").Study(budget, seeds, trace, list(overrides or []))
-    plan = {"format": FORMAT, "version": VERSION, "paper": paper, "budget": budget, "set": list(overrides or [])}
+    plan = {
+        "format": FORMAT,
+        "version": VERSION,
+        "paper": paper,
+        "budget": budget,
+        "set": list(overrides or []),
+    }
     plan["trace"] = trace and digest([Path(trace)])
     resume = Path(out, PLAN).exists()
     with (

@@ -62,7 +62,9 @@ def _arms(base: Scenario, controllers: Sequence[str | Path], variants: Sequence[
         if isinstance(variant, str) and "=" not in variant:
             scenarios.append((variant, load_scenario(variant)))
             continue
-        changes = parse_overrides(re.split(r";\s*(?=[\w.*?\"-]+=)", variant) if isinstance(variant, str) else variant)
+        changes = parse_overrides(
+            re.split(r";\s*(?=[\w.*?\"-]+=)", variant) if isinstance(variant, str) else variant
+        )
         scenarios.append(("; ".join(f"{k}={v}" for k, v in changes.items()), load_scenario(base, changes)))
     arms: list[Arm] = []
     for label, scenario in scenarios:
@@ -71,13 +73,17 @@ def _arms(base: Scenario, controllers: Sequence[str | Path], variants: Sequence[
             name = ", ".join(parts)
             while name in (arm.name for arm in arms):
                 name += " (again)"
-            arms.append(Arm(name, scenario, split_together(controller) if controller else scenario.controllers))
+            arms.append(
+                Arm(name, scenario, split_together(controller) if controller else scenario.controllers)
+            )
     if len(arms) < 2:
         raise InputError("There is nothing to compare. Give two of --controller, or a --variant.")
     return arms
 
 
-def score_arms(arms: Sequence[Arm], seeds: Sequence[int], workers: Workers, label: str, *, detailed: bool = False) -> dict[str, list[Score]]:
+def score_arms(
+    arms: Sequence[Arm], seeds: Sequence[int], workers: Workers, label: str, *, detailed: bool = False
+) -> dict[str, list[Score]]:
     setups = [prepare(arm.scenario, arm.controllers, workers) for arm in arms]
     trials = [Trial(setup, seed, detailed) for setup in setups for seed in seeds]
     with progress(label, len(trials)) as advance:
@@ -86,7 +92,11 @@ def score_arms(arms: Sequence[Arm], seeds: Sequence[int], workers: Workers, labe
 
 
 def runs_table(scores: Mapping[str, list[Score]], seeds: Sequence[int]) -> pd.DataFrame:
-    rows = [{"arm": arm, "seed": seed} | s.kpis for arm, own in scores.items() for seed, s in zip(seeds, own, strict=True)]
+    rows = [
+        {"arm": arm, "seed": seed} | s.kpis
+        for arm, own in scores.items()
+        for seed, s in zip(seeds, own, strict=True)
+    ]
     return pd.DataFrame(rows)
 
 
@@ -129,7 +139,9 @@ def compare(
     base = load_scenario(scenario, overrides, seed=seed, trace=trace)
     arms, rails = _arms(base, controllers, variants), [stats.Guard.parse(text) for text in guards]
     numbers = seeds_from(base.seed, seeds)
-    kpi = stats.find_kpi(kpi or ("user_throughput_mbps" if variants or "hvft" in base.roles else "t_min_mbps"))
+    kpi = stats.find_kpi(
+        kpi or ("user_throughput_mbps" if variants or "hvft" in base.roles else "t_min_mbps")
+    )
     if confirm_tti and base.fidelity != "flow":
         raise InputError("--confirm-tti repeats a flow comparison, and this scenario is at tti already.")
     with open_workers(jobs, cluster) as workers:
@@ -144,9 +156,19 @@ def compare(
                 for arm in arms[1:]
                 for rail in rails
             ]
-            result = Comparison("", table, runs, pd.DataFrame(judged, columns=["arm", "guard", "verdict"]), None, folder, scores)
+            result = Comparison(
+                "",
+                table,
+                runs,
+                pd.DataFrame(judged, columns=["arm", "guard", "verdict"]),
+                None,
+                folder,
+                scores,
+            )
             if confirm_tti:
-                result.confirmation = confirm(arms, numbers[:5], scores[arms[0].name][0].by_time, kpi, workers)
+                result.confirmation = confirm(
+                    arms, numbers[:5], scores[arms[0].name][0].by_time, kpi, workers
+                )
             result.verdict = _sentence(result, arms[0].name, kpi, len(numbers))
             result.verdict = " ".join([result.verdict, *base.caveats])
             if folder:
@@ -155,7 +177,12 @@ def compare(
 
 
 def confirm(
-    arms: Sequence[Arm], seeds: Sequence[int], by_time: pd.DataFrame, kpi: str, workers: Workers, span_ms: int = CONFIRM_MS
+    arms: Sequence[Arm],
+    seeds: Sequence[int],
+    by_time: pd.DataFrame,
+    kpi: str,
+    workers: Workers,
+    span_ms: int = CONFIRM_MS,
 ) -> dict[str, Any]:
     """Scores the busiest stretch at both fidelities. Up to it, both run at `flow`."""
     start, duration_ms = by_time.index[0], min(arm.scenario.duration_ms for arm in arms)
@@ -167,9 +194,15 @@ def confirm(
         close = [Arm(arm.name, load_scenario(arm.scenario, changes), arm.controllers) for arm in arms]
         runs = runs_table(score_arms(close, seeds, workers, f"Confirming at {fidelity}"), seeds)
         means[fidelity] = runs.groupby("arm", sort=False)[kpi].mean()
-    ranks = [list(own.sort_values(ascending=KPIS[kpi].better < 0, kind="stable").index) for own in means.values()]
+    ranks = [
+        list(own.sort_values(ascending=KPIS[kpi].better < 0, kind="stable").index) for own in means.values()
+    ]
     when = {"from": start + pd.Timedelta(milliseconds=at_ms - skip_ms), "duration": format_span(span_ms)}
-    return when | {"kpi": kpi, "seeds": list(seeds), "held": ranks[0] == ranks[1]} | {k: dict(v) for k, v in means.items()}
+    return (
+        when
+        | {"kpi": kpi, "seeds": list(seeds), "held": ranks[0] == ranks[1]}
+        | {k: dict(v) for k, v in means.items()}
+    )
 
 
 def _sentence(result: Comparison, first: str, kpi: str, seeds: int) -> str:
@@ -191,5 +224,7 @@ def _write(folder: Path, result: Comparison, arms: Sequence[Arm], seeds: list[in
     content = {"format": FORMAT, "version": VERSION, "verdict": result.verdict, "kpi": kpi, "seeds": seeds}
     content |= {"arms": [arm.name for arm in arms], "differences": result.differences.to_dict("records")}
     content |= {"guards": result.guards.to_dict("records"), "guard_verdict": result.guard_verdict}
-    write_json(folder / FILE, content | {"confirmation": result.confirmation, "runs": result.runs.to_dict("records")})
+    write_json(
+        folder / FILE, content | {"confirmation": result.confirmation, "runs": result.runs.to_dict("records")}
+    )
     write_comparison_report(folder, result)

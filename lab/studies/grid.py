@@ -21,7 +21,9 @@ def parse_vary(vary: Vary) -> dict[str, list[Any]]:
             raise InputError(f"--vary {key}: write each key once, as KEY=A,B,C.")
         # As a TOML array the values may be lists or tables. Otherwise they are words and numbers.
         values = parse_value(f"[{text}]")
-        axes[key.strip()] = values if isinstance(values, list) else [parse_value(v) for v in text.split(",") if v.strip()]
+        axes[key.strip()] = (
+            values if isinstance(values, list) else [parse_value(v) for v in text.split(",") if v.strip()]
+        )
     return axes
 
 

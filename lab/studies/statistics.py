@@ -63,7 +63,9 @@ class Guard:
     def parse(cls, text: str) -> Self:
         match = re.fullmatch(r"\s*(\w+)\s*([<>])=?\s*([-+]?\d+(?:\.\d+)?)\s*(%?)\s*", text)
         if not match:
-            raise InputError(f"--guard {text!r}: write the allowed change, as 'user_p5_mbps>=-5%' or 'link_failures<=0'.")
+            raise InputError(
+                f"--guard {text!r}: write the allowed change, as 'user_p5_mbps>=-5%' or 'link_failures<=0'."
+            )
         return cls(text, find_kpi(match[1]), 1 if match[2] == ">" else -1, float(match[3]), bool(match[4]))
 
     def judge(self, first: ArrayLike, other: ArrayLike) -> str:

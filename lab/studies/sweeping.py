@@ -23,7 +23,14 @@ from celltwin.twin.kpis import KPIS
 from celltwin.twin.loader import Overrides, Source, load_scenario
 
 TABLE, SPREADSHEET, JOURNAL = "sweep.parquet", "sweep.csv", "finished.jsonl"
-_PLOTTED = ("t_min_mbps", "t_std_mbps", "user_throughput_mbps", "user_p5_mbps", "prb_utilisation", "energy_kwh")
+_PLOTTED = (
+    "t_min_mbps",
+    "t_std_mbps",
+    "user_throughput_mbps",
+    "user_p5_mbps",
+    "prb_utilisation",
+    "energy_kwh",
+)
 
 
 def sweep(
@@ -58,7 +65,13 @@ def sweep(
             rows += [point | {"seed": number} for number in numbers]
         keys = [f"{trial.setup.fingerprint}:{trial.seed}" for trial in trials]
         files = (TABLE, SPREADSHEET, JOURNAL)
-        folder = stack.enter_context(output_folder(out, files, overwrite=overwrite, resume=Path(out, JOURNAL).exists())) if out else None
+        folder = (
+            stack.enter_context(
+                output_folder(out, files, overwrite=overwrite, resume=Path(out, JOURNAL).exists())
+            )
+            if out
+            else None
+        )
         done = _finished(folder / JOURNAL) if folder else {}
         journal = stack.enter_context((folder / JOURNAL).open("a", buffering=1)) if folder else None
         waiting, errors = [n for n, key in enumerate(keys) if key not in done], {}
@@ -71,10 +84,20 @@ def sweep(
                     continue
                 done[key] = outcome.kpis
                 if journal:  # Each entry starts a line, in case a kill cut the last one short.
-                    journal.write("\n" + json.dumps({"key": key, "row": rows[waiting[index]], "kpis": outcome.kpis}, default=str))
+                    journal.write(
+                        "\n"
+                        + json.dumps(
+                            {"key": key, "row": rows[waiting[index]], "kpis": outcome.kpis}, default=str
+                        )
+                    )
                     journal.flush()
         missing = dict.fromkeys(KPIS, float("nan"))
-        table = pd.DataFrame([row | done.get(key, missing) | {"error": errors.get(key)} for row, key in zip(rows, keys, strict=True)])
+        table = pd.DataFrame(
+            [
+                row | done.get(key, missing) | {"error": errors.get(key)}
+                for row, key in zip(rows, keys, strict=True)
+            ]
+        )
         table = table.astype({key: str for key in axes if table[key].dtype == object} | {"error": "str"})
         table.attrs["reused"] = len(keys) - len(waiting)
         if folder:
@@ -105,10 +128,14 @@ def _write(folder: Path, table: pd.DataFrame, keys: list[str]) -> None:
             spans = {x: interval(values) for x, values in own.groupby(along, sort=False)[kpi]}
             bars = {"type": "data", "array": [span.high - span.mean for span in spans.values()]}
             name = ", ".join(f"{key}={value}" for key, value in zip(others, label, strict=True))
-            data.append({"x": list(spans), "y": [s.mean for s in spans.values()], "error_y": bars, "name": name})
+            data.append(
+                {"x": list(spans), "y": [s.mean for s in spans.values()], "error_y": bars, "name": name}
+            )
         figures.append(figure(kpi, data, along))
     means = good.groupby(keys or ["seed"], sort=False)[list(_PLOTTED)].mean().reset_index()
-    sections = [Section("Means, with 95 % intervals over seeds", [figures[:2], figures[2:4], figures[4:], means])]
+    sections = [
+        Section("Means, with 95 % intervals over seeds", [figures[:2], figures[2:4], figures[4:], means])
+    ]
     sections += [Section("Failed runs", [failed[[*keys, "seed", "error"]]])] if len(failed) else []
     lead = f"{len(good)} runs over {', '.join(keys) or 'seeds'}{f', and {len(failed)} that failed' if len(failed) else ''}."
     write_report(folder, "celltwin sweep", lead, sections)

@@ -91,7 +91,9 @@ def carry_out(trial: Trial) -> Score:
     cells = pa.concat_tables(pieces).to_pandas()
     cells["user_mbit"] = cells["user_throughput_mbps"].fillna(0) * cells["active_users"]
     sums = cells.groupby("time")[["user_mbit", "active_users", "offered_mb"]].sum()
-    controlled = cells[cells["cell"].isin(np.array(session.twin.layout.cell_names)[session.twin.blueprint.controlled])]
+    controlled = cells[
+        cells["cell"].isin(np.array(session.twin.layout.cell_names)[session.twin.blueprint.controlled])
+    ]
     by_time = sums[["offered_mb"]].assign(
         user_throughput_mbps=sums["user_mbit"] / sums["active_users"],
         prb_utilisation=cells.groupby("time")["prb_utilisation"].mean(),

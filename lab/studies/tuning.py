@@ -68,7 +68,11 @@ def _ranges(entries: Sequence[str], known: Any) -> dict[str, tuple[float, float]
     for name, _, text in (entry.partition("=") for entry in entries):
         setting = known.settings[known.find_settings([name], "--setting")[0]]
         try:
-            low, high = map(float, text.split(":")) if text else LOAD_BALANCING.settings.get(name, (setting.low, setting.high))
+            low, high = (
+                map(float, text.split(":"))
+                if text
+                else LOAD_BALANCING.settings.get(name, (setting.low, setting.high))
+            )
         except ValueError:
             raise InputError(f"--setting {name}={text}: write NAME, or NAME=LOW:HIGH.") from None
         ranges[name.lower()] = low, high
@@ -108,7 +112,9 @@ def tune(
     network, old = first.network, first.settings.array
     codec = Codec(task, network)
     if len(codec.action_names) > _MOST_VALUES:
-        raise InputError(f"That is {len(codec.action_names)} values, over the limit of {_MOST_VALUES}. Tune fewer cells.")
+        raise InputError(
+            f"That is {len(codec.action_names)} values, over the limit of {_MOST_VALUES}. Tune fewer cells."
+        )
 
     def changes(point: Any) -> list[tuple[str, str, float, float]]:
         new, rows = old.copy(), []
@@ -129,26 +135,49 @@ def tune(
         setup, generator = prepare(searched, [], workers), np.random.default_rng(base.seed)
         options = {"popsize": _POPULATION, "bounds": [-1, 1], "verbose": -9, "seed": math.nan}
         # CMA-ES needs two dimensions or more, so there is one to spare.
-        search = cma.CMAEvolutionStrategy(np.zeros(len(codec.action_names) + 1), 0.5, options | {"randn": lambda *shape: generator.standard_normal(shape)})
+        search = cma.CMAEvolutionStrategy(
+            np.zeros(len(codec.action_names) + 1),
+            0.5,
+            options | {"randn": lambda *shape: generator.standard_normal(shape)},
+        )
         generations, curve = max(round(runs / _POPULATION), 1), []
         with progress("Tuning", generations) as advance:
             for _ in range(generations):
                 points, day = search.ask(), int(generator.integers(FIRST_TRAINING_SEED, 2**31))
-                trials = [Trial(replace(setup, controllers=(Fixed(values(x[1:]), role),)), day) for x in points]
-                gains = [sum(w * s.kpis[kpi] for kpi, w in weights.items()) for s in workers.map(carry_out, trials)]
+                trials = [
+                    Trial(replace(setup, controllers=(Fixed(values(x[1:]), role),)), day) for x in points
+                ]
+                gains = [
+                    sum(w * s.kpis[kpi] for kpi, w in weights.items()) for s in workers.map(carry_out, trials)
+                ]
                 search.tell(points, [-gain for gain in gains])
                 curve.append((np.mean(gains), max(gains)))
                 advance(1, f"{np.mean(gains):.3g}")
         best = search.result.xfavorite[1:]
-        table = pd.DataFrame([row for row in changes(best) if row[2] != row[3]], columns=["cell", "parameter", "old", "new"])
+        table = pd.DataFrame(
+            [row for row in changes(best) if row[2] != row[3]], columns=["cell", "parameter", "old", "new"]
+        )
         write_table(table, folder / CHANGES)
-        write_trained(folder, "constant", {"role": role, "objective": objective, "settings": values(best)}, {})
+        write_trained(
+            folder, "constant", {"role": role, "objective": objective, "settings": values(best)}, {}
+        )
         numbers = seeds_from(base.seed, seeds)
         arms = [Arm("as is", base, []), Arm("tuned", base, [str(folder)])]
-        result = differences(runs_table(score_arms(arms, numbers, workers, "Scoring"), numbers)).drop(columns="seeds_saved")
+        result = differences(runs_table(score_arms(arms, numbers, workers, "Scoring"), numbers)).drop(
+            columns="seeds_saved"
+        )
         row = result[result["kpi"] == next(iter(weights))].iloc[0]
         lead = f"{len(table)} changes take {row['kpi']} from {row['first']:.3g} to {row['mean']:.3g} on {len(numbers)} fresh seeds: {row['verdict']}."
-        history = lines("Objective, each generation on a new seed", "", pd.DataFrame(curve, columns=["mean", "best"]), "generation")
-        sections = [Section("Changes", [table]), Section("On fresh seeds", [result]), Section("The search", [history])]
+        history = lines(
+            "Objective, each generation on a new seed",
+            "",
+            pd.DataFrame(curve, columns=["mean", "best"]),
+            "generation",
+        )
+        sections = [
+            Section("Changes", [table]),
+            Section("On fresh seeds", [result]),
+            Section("The search", [history]),
+        ]
         write_report(folder, "celltwin tune", lead, sections)
     return Tuned(folder, table, result)

@@ -10,14 +10,23 @@ from celltwin.twin.counters import Meter
 from celltwin.twin.engine import Twin
 
 _BUSY, _NIGHT = {"start": "2024-03-04T19:00:00"}, {"start": "2024-03-04T04:00:00"}
-_TOWERS = {"propagation.model": "uma", "network.height_m": 25, "network.site_distance_m": 700, "link.antennas": "1x2"}
+_TOWERS = {
+    "propagation.model": "uma",
+    "network.height_m": 25,
+    "network.site_distance_m": 700,
+    "link.antennas": "1x2",
+}
 CASES = {
     "light: city-iot at night": ("city-iot", _NIGHT | {"focus": "*"}, "30min"),
     "macro-low, busy hour": ("macro-low", _BUSY, "5min"),
     "macro-high, busy hour": ("macro-high", _BUSY, "5min"),
     "overloaded: macro-high x 1.6": ("macro-high", _BUSY | {"demand.scale": 1.6}, "4min"),
     "steering": ("steering", {}, "15min"),
-    "urban macro, round robin": ("city-iot", _BUSY | _TOWERS | {"focus": "*", "link.scheduler": "round_robin"}, "5min"),
+    "urban macro, round robin": (
+        "city-iot",
+        _BUSY | _TOWERS | {"focus": "*", "link.scheduler": "round_robin"},
+        "5min",
+    ),
 }
 _COUNTERS = ("prb_utilisation", "user_throughput_mbps", "handovers")
 _SETTINGS = ("imlb_target_dbm.B1", "imlb_target_dbm.B2", "imlb_target_dbm.B3", "imlb_target_dbm.B4")
@@ -44,7 +53,9 @@ def _beside(family: str, case: str, quick: Any, full: Any) -> list[Check]:
 def flow_against_tti(case: str) -> list[Check]:
     scenario, changes, until = CASES[case]
     twins = [Twin(scenario, changes | {"fidelity": fidelity}, seed=201) for fidelity in ("flow", "tti")]
-    return _beside("flow against tti", case, *(_counters(twin, np.arange(len(twin.cells)), until) for twin in twins))
+    return _beside(
+        "flow against tti", case, *(_counters(twin, np.arange(len(twin.cells)), until) for twin in twins)
+    )
 
 
 def ranking() -> list[Check]:
@@ -59,13 +70,18 @@ def ranking() -> list[Check]:
             knobs.write(values)
             t_min.append(np.nan_to_num(_counters(twin, knobs.cells, "10min")[1]).min())
     tau = kendalltau(t_min[:20], t_min[20:]).statistic
-    return [Check("flow against tti", "Kendall's tau of 20 random settings by T_min", 0.85, tau, 0, at_least=True)]
+    return [
+        Check("flow against tti", "Kendall's tau of 20 random settings by T_min", 0.85, tau, 0, at_least=True)
+    ]
 
 
 def focus_against_whole(scenario: str) -> list[Check]:
     """The focused sector's four cells, from 17:00 to 20:00, on eight seeds."""
     both = []
     for focus in ("controlled", "*"):
-        twins = (Twin(scenario, {"start": "2024-03-04T17:00:00", "focus": focus}, seed=seed) for seed in range(201, 209))
+        twins = (
+            Twin(scenario, {"start": "2024-03-04T17:00:00", "focus": focus}, seed=seed)
+            for seed in range(201, 209)
+        )
         both.append(np.hstack([_counters(twin, twin.blueprint.controlled, "3h") for twin in twins]))
     return _beside("focus against the whole network", scenario, *both)

@@ -32,7 +32,13 @@ def free_space(setup: Raw, sites_m: list[float], ues_m: list[float], loss_db: fl
     bandwidth_mhz = {prbs: mhz for mhz, prbs in PRBS_BY_BANDWIDTH_MHZ.items()}[setup["n_prb"]]
     carrier = {"frequency_mhz": setup["carrier_frequency_hz"] / 1e6, "bandwidth_mhz": bandwidth_mhz}
     sites = [{"name": f"S{n}", "x_m": x_m, "y_m": 0, "azimuths_deg": [0]} for n, x_m in enumerate(sites_m)]
-    plain = {"antennas": "1x1", "fading": "none", "idle_interference": 0, "block_errors": False, "outer_loop": False}
+    plain = {
+        "antennas": "1x1",
+        "fading": "none",
+        "idle_interference": 0,
+        "block_errors": False,
+        "outer_loop": False,
+    }
     return {
         "network": {"sites": sites, "height_m": UE_HEIGHT_M},
         "carriers": {"L": carrier | {"tx_power_dbm": setup["enb_tx_power_dbm"]}},
@@ -47,7 +53,11 @@ def free_space(setup: Raw, sites_m: list[float], ues_m: list[float], loss_db: fl
 def _bytes_per_s(setup: Raw, distances_m: list[float], mcs: int | None, **link: Any) -> Any:
     link = {"usable_groups": setup["n_usable_rbg"], "block_errors": setup["block_errors"]} | link
     link |= {} if mcs is None else {"fixed_mcs": mcs}
-    twin = Twin(free_space(setup, [0], distances_m, fairness_window=f"{setup.get('pf_averaging_window_tti', 99)}ms", **link))
+    twin = Twin(
+        free_space(
+            setup, [0], distances_m, fairness_window=f"{setup.get('pf_averaging_window_tti', 99)}ms", **link
+        )
+    )
     twin.run(1000 * setup["warm_up_s"])
     before = twin.ue_readings()["delivered_bits"]
     twin.run(twin.now + 1000 * setup["measurement_duration_s"])
@@ -57,18 +67,27 @@ def _bytes_per_s(setup: Raw, distances_m: list[float], mcs: int | None, **link: 
 def _equal_users(setup: Raw, limit: Raw, case: Raw, **link: Any) -> Figures:
     rates = _bytes_per_s(setup, [case["distance_m"]] * case["n_users"], case["mcs"], **link)
     expected = case["throughput_per_user_bytes_per_s"] * limit["expected_scale"]
-    yield "bytes/s, furthest UE", expected, rates[abs(rates - expected).argmax()], limit["relative"] * expected
+    yield (
+        "bytes/s, furthest UE",
+        expected,
+        rates[abs(rates - expected).argmax()],
+        limit["relative"] * expected,
+    )
 
 
 def _round_robin(setup: Raw, limit: Raw, case: Raw) -> Figures:
     groups, users = setup["n_usable_rbg"], case["n_users"]
     # ns-3 leaves idle the groups that do not divide among its users.
-    return _equal_users(setup, limit, case, scheduler="round_robin", usable_groups=groups // users * users or groups)
+    return _equal_users(
+        setup, limit, case, scheduler="round_robin", usable_groups=groups // users * users or groups
+    )
 
 
 def _unequal_users(setup: Raw, limit: Raw, case: Raw) -> Figures:
     rates = _bytes_per_s(setup, case["distances_m"], None)
-    for number, (expected, share) in enumerate(zip(case["throughput_share"], rates / rates.sum(), strict=True), 1):
+    for number, (expected, share) in enumerate(
+        zip(case["throughput_share"], rates / rates.sum(), strict=True), 1
+    ):
         yield f"share of UE {number}", expected, share, limit["absolute_share"]
 
 
@@ -76,12 +95,18 @@ def _first_mcs(twin: Twin) -> float:
     log = Log(twin, ttis=(20, 120))
     twin.run(120)
     grants = log.take()["ttis"].to_pydict()
-    return next((mcs for ue, mcs in zip(grants["ue"], grants["mcs"], strict=True) if ue == "all/1"), _NOTHING_SENT)
+    return next(
+        (mcs for ue, mcs in zip(grants["ue"], grants["mcs"], strict=True) if ue == "all/1"), _NOTHING_SENT
+    )
 
 
 def _two_cells(setup: Raw, near_m: float, far_m: float) -> Twin:
     """A UE under each mast keeps both cells busy."""
-    return Twin(free_space(setup, [-near_m, far_m], [0, -near_m, far_m], cqi_model="shannon_gap", scheduler="round_robin"))
+    return Twin(
+        free_space(
+            setup, [-near_m, far_m], [0, -near_m, far_m], cqi_model="shannon_gap", scheduler="round_robin"
+        )
+    )
 
 
 def _interference(setup: Raw, limit: Raw, case: Raw) -> Figures:
@@ -129,10 +154,17 @@ def _events(setup: Raw, limit: Raw, case: Raw) -> Figures:
     sites_m = [x_m for x_m in (scene["serving_x_m"], scene["neighbour_x_m"]) if x_m is not None]
     twin = Twin(free_space(setup, sites_m, [point["x_m"] for point in scene["ue_track"]]))
     at_dbm = np.full((len(twin.ues), 2), state.SILENT_DB)
-    at_dbm[:, : len(sites_m)] = [[_heard(twin, u, c)["rsrp_dbm"] for c in range(len(sites_m))] for u in range(len(twin.ues))]
+    at_dbm[:, : len(sites_m)] = [
+        [_heard(twin, u, c)["rsrp_dbm"] for c in range(len(sites_m))] for u in range(len(twin.ues))
+    ]
     # ns-3 measures the mean, in dB, of a sample each 5 ms.
     samples_ms = np.arange(0, end_ms // state.SAMPLE_MS * state.SAMPLE_MS, 5)
-    where = np.searchsorted([round(1000 * point["from_time_s"]) for point in scene["ue_track"]], samples_ms, "right") - 1
+    where = (
+        np.searchsorted(
+            [round(1000 * point["from_time_s"]) for point in scene["ue_track"]], samples_ms, "right"
+        )
+        - 1
+    )
     levels_dbm, on = at_dbm[where].reshape(-1, state.SAMPLE_MS // 5, 2).mean(axis=1), np.zeros(end_ms, bool)
     first = case["a3_offset_db"] if case["event"] == "A3" else case["threshold1_dbm"]
     limits = np.array([first, case["threshold2_dbm"] or 0, case["hysteresis_db"]], float)
@@ -144,13 +176,22 @@ def _events(setup: Raw, limit: Raw, case: Raw) -> Figures:
         times_ms += range(enter_ms, leave_ms, round(1000 * case["report_interval_s"]))
         times_ms += [leave_ms] * (case["report_on_leave"] and leave_ms < end_ms)
     ours = {(t, min(max(math.floor(levels_dbm[t // state.SAMPLE_MS - 1, 0] + 141), 0), 97)) for t in times_ms}
-    theirs = set(zip((round(1000 * s) for s in case["report_times_s"]), case["report_serving_rsrp_index"], strict=True))
+    theirs = set(
+        zip((round(1000 * s) for s in case["report_times_s"]), case["report_serving_rsrp_index"], strict=True)
+    )
     yield "reports missing or extra", 0, len(ours ^ theirs), 0
 
 
 def _antenna(setup: Raw, limit: Raw, case: Raw) -> Figures:
-    antenna = Antenna(model="2d", gain_dbi=0, beamwidth_deg=case["beamwidth_deg"], max_attenuation_db=case["max_attenuation_db"])
-    angles_deg = np.array([[case["azimuth_deg"] - case["orientation_deg"]], [case["inclination_deg"] - 90], [0]], float)
+    antenna = Antenna(
+        model="2d",
+        gain_dbi=0,
+        beamwidth_deg=case["beamwidth_deg"],
+        max_attenuation_db=case["max_attenuation_db"],
+    )
+    angles_deg = np.array(
+        [[case["azimuth_deg"] - case["orientation_deg"]], [case["inclination_deg"] - 90], [0]], float
+    )
     yield "gain, dB", case["gain_db"], antenna_gain_db(antenna, *angles_deg)[0], limit["gain_db"]
 
 
@@ -177,7 +218,9 @@ def ns3_cases(path: Path = BUNDLED) -> list[Check]:
             for number, case in enumerate(family["cases"], 1):
                 place = f"{name}, case {number}: "
                 for what, *figures in FAMILIES[name](setup, limit, case):
-                    checks.append(Check(f"ns-3 {name}", f"{case.get('id', number)}: {what}", *map(float, figures)))  # type: ignore[arg-type]
+                    checks.append(
+                        Check(f"ns-3 {name}", f"{case.get('id', number)}: {what}", *map(float, figures))
+                    )  # type: ignore[arg-type]
     except (KeyError, TypeError, AttributeError, ValueError, IndexError, ZeroDivisionError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"{path}: {place}{cause}. For the schema, see {BUNDLED}.") from None

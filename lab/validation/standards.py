@@ -27,7 +27,11 @@ def urban_macro() -> list[Check]:
     for elements in COUPLING_GAIN_DB:
         antenna = {"model": "column", "elements": elements, "gain_dbi": 8, "beamwidth_deg": 65}
         antenna |= {"vertical_beamwidth_deg": 65, "max_attenuation_db": 30, "max_vertical_attenuation_db": 30}
-        scenario = {"network": {"sites": 19, "height_m": 25}, "propagation": {"model": "uma"}, "antenna": antenna}
+        scenario = {
+            "network": {"sites": 19, "height_m": 25},
+            "propagation": {"model": "uma"},
+            "antenna": antenna,
+        }
         scenario |= {"settings": {"tilt_deg": 12}, "ues": {"all": {"per_sector": 120, "traffic": "none"}}}
         twin, found = Twin(scenario), []
         for seed in range(1, 7):
@@ -35,11 +39,21 @@ def urban_macro() -> list[Check]:
             at = twin.ue_readings()
             blueprint = blueprint_of(load_scenario(scenario, {"network.terrain_seed": seed}))
             found.append(coverage_at(blueprint, (at["x_m"] + 1j * at["y_m"]).reshape(-1, 1)))
-        for name, curves, field, limit_db in (("coupling gain", COUPLING_GAIN_DB, "gain_db", 1.5), ("geometry", GEOMETRY_DB, "sinr_db", 1.0)):
+        for name, curves, field, limit_db in (
+            ("coupling gain", COUPLING_GAIN_DB, "gain_db", 1.5),
+            ("geometry", GEOMETRY_DB, "sinr_db", 1.0),
+        ):
             ours = np.percentile([getattr(one, field) for one in found], PERCENTILES)
             title = f"{name}, {elements} element{'s' * (elements > 1)}"
             checks += [
-                Check("TR 36.873 urban macro", f"{title}, {at} %", theirs, measured, limit_db, {"title": title, "x": "percentile", "y": "dB", "at": at})
+                Check(
+                    "TR 36.873 urban macro",
+                    f"{title}, {at} %",
+                    theirs,
+                    measured,
+                    limit_db,
+                    {"title": title, "x": "percentile", "y": "dB", "at": at},
+                )
                 for at, theirs, measured in zip(PERCENTILES, curves[elements], ours, strict=True)
             ]
     return checks
@@ -52,11 +66,25 @@ def case_1() -> list[Check]:
     for model, (cell, edge) in CASE_1.items():
         efficiency = []
         for seed in range(1, 5):
-            twin = Twin("full-buffer", {"network.sites": 19, "network.terrain_seed": seed, "antenna.model": model, "link": link}, seed=seed)
+            twin = Twin(
+                "full-buffer",
+                {"network.sites": 19, "network.terrain_seed": seed, "antenna.model": model, "link": link},
+                seed=seed,
+            )
             twin.run("1s")
             before = twin.ue_readings()["delivered_bits"]
             twin.run("4s")
             efficiency.append((twin.ue_readings()["delivered_bits"] - before) / 3 / 10e6)
-        checks.append(Check(family, f"{model} antenna, cell mean", cell, 10 * float(np.mean(efficiency)), 0.15 * cell))
-        checks.append(Check(family, f"{model} antenna, 5th percentile", edge, float(np.percentile(efficiency, 5)), 0.3 * edge))
+        checks.append(
+            Check(family, f"{model} antenna, cell mean", cell, 10 * float(np.mean(efficiency)), 0.15 * cell)
+        )
+        checks.append(
+            Check(
+                family,
+                f"{model} antenna, 5th percentile",
+                edge,
+                float(np.percentile(efficiency, 5)),
+                0.3 * edge,
+            )
+        )
     return checks

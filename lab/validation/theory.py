@@ -28,20 +28,37 @@ def processor_sharing(fidelity: str) -> list[Check]:
         expected_s = 8 * file_mb / mbps / (1 - 8000 * offered_mb / twin.now / mbps)
         curve = {"title": f"download time at {fidelity}", "x": "load", "y": "s", "at": load}
         measured_s = active * twin.now / 1000 / downloads  # Little's law.
-        checks.append(Check("Processor sharing", f"{fidelity}, load {load}", expected_s, measured_s, 0.05 * expected_s, curve))
+        checks.append(
+            Check(
+                "Processor sharing",
+                f"{fidelity}, load {load}",
+                expected_s,
+                measured_s,
+                0.05 * expected_s,
+                curve,
+            )
+        )
     return checks
 
 
 def proportional_fair_gain() -> list[Check]:
     """Among n equal users on flat Rayleigh fading, the scheduler serves the best of n exponential draws."""
-    link = {"fading": "flat", "cqi_model": "shannon_gap", "cqi_period": "1ms", "cqi_delay": "0s", "fairness_window": "10s"}
+    link = {
+        "fading": "flat",
+        "cqi_model": "shannon_gap",
+        "cqi_period": "1ms",
+        "cqi_delay": "0s",
+        "fairness_window": "10s",
+    }
     mbps, expected, bits = {}, {}, transport_block_bits()[2 * np.arange(15), 50]
     for users in (1, 2, 4, 8, 16):
         twin = Twin(free_space(_CELL, [0], [0] * users, 131.0, **link))
         twin.run("30s")
         meter = Meter(twin, _FIRST, ["dl_volume_mb"])
         twin.run("330s")
-        below = (1 - np.exp(-SHANNON_GAP * (2**CQI_EFFICIENCY - 1) / 10 ** (twin.ues[0].sinr_db / 10))) ** users
+        below = (
+            1 - np.exp(-SHANNON_GAP * (2**CQI_EFFICIENCY - 1) / 10 ** (twin.ues[0].sinr_db / 10))
+        ) ** users
         mbps[users], expected[users] = meter.read()[0, 0], np.diff(below, append=1) @ bits
     curve = {"title": "proportional fair's gain", "x": "UEs", "y": "over one UE"}
     return [

@@ -44,13 +44,19 @@ def validate(
     jobs: int | Workers | None = None,
 ) -> pd.DataFrame:
     """A row for each figure, with `passed`. `cases` are files of further ns-3 cases."""
-    further = [check for path in ([cases] if isinstance(cases, str | Path) else cases) for check in ns3_cases(Path(path))]
+    further = [
+        check
+        for path in ([cases] if isinstance(cases, str | Path) else cases)
+        for check in ns3_cases(Path(path))
+    ]
     suites = QUICK if quick else QUICK + SLOW
     with output_folder(out, [FILE], overwrite=overwrite) if out else nullcontext() as folder:
         with open_workers(jobs) as workers, progress("Validating", len(suites)) as advance:
             checks = [check for own in workers.map(operator.call, suites, advance) for check in own] + further
         columns = ["family", "case", "expected", "measured", "tolerance", "passed"]
-        table = pd.DataFrame([[getattr(check, name) for name in columns] for check in checks], columns=columns)
+        table = pd.DataFrame(
+            [[getattr(check, name) for name in columns] for check in checks], columns=columns
+        )
         if folder:
             content = {"format": FORMAT, "version": VERSION, "passed": table["passed"].all()}
             write_json(folder / FILE, content | {"checks": table.to_dict("records")})
@@ -70,8 +76,19 @@ def _report(folder: Path, checks: list[Check], table: pd.DataFrame) -> None:
             drawn.setdefault(check.curve["title"], []).append(check)
         figures = []
         for title, own in drawn.items():
-            at, band = [check.curve["at"] for check in own], {"type": "data", "array": [c.tolerance for c in own]}
-            data = [{"name": "reference", "x": at, "y": [c.expected for c in own], "error_y": band, "mode": "lines"}]
+            at, band = (
+                [check.curve["at"] for check in own],
+                {"type": "data", "array": [c.tolerance for c in own]},
+            )
+            data = [
+                {
+                    "name": "reference",
+                    "x": at,
+                    "y": [c.expected for c in own],
+                    "error_y": band,
+                    "mode": "lines",
+                }
+            ]
             data.append({"name": "celltwin", "x": at, "y": [c.measured for c in own], "mode": "markers"})
             figures.append(figure(title, data, own[0].curve["x"], own[0].curve["y"]))
         pairs = [figures[start : start + 2] for start in range(0, len(figures), 2)]

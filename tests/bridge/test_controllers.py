@@ -56,7 +56,9 @@ def test_adaptive_steps_as_the_thesis_says(small):
     load = result.cells.pivot(index="time", columns="cell", values="prb_utilisation")
     difference = (load["S1-1-low"] - load["S1-1-high"]).to_numpy()[:4]
     step_db = np.sign(difference) * (abs(difference) > 0.25) * ((abs(difference) - 0.25) / 0.75 * 5 + 1)
-    own = result.actions[result.actions["cell"] == "S1-1-low"].pivot(index="time", columns="setting", values="applied")
+    own = result.actions[result.actions["cell"] == "S1-1-low"].pivot(
+        index="time", columns="setting", values="applied"
+    )
     assert step_db.max() > 1
     assert np.diff(own["a2_threshold_dbm"])[:4] == pytest.approx(step_db)
 
@@ -70,7 +72,12 @@ class Steering(Controller):
 
 
 def test_recorded_actions_replay_to_the_same_run(small, cli, tmp_path):
-    first = run(small, Steering(), out=tmp_path / "a", overrides={"roles.balancer.delay": "1500ms", "output.events": True})
+    first = run(
+        small,
+        Steering(),
+        out=tmp_path / "a",
+        overrides={"roles.balancer.delay": "1500ms", "output.events": True},
+    )
     assert (first.actions["applied_time"] - first.actions["time"] == pd.Timedelta("1500ms")).all()
     ordered = first.actions[first.actions["setting"] == "handover"]
     assert 0 < (first.events["detail"] == "ordered").sum() <= ordered["applied"].sum() <= len(ordered)
@@ -136,10 +143,16 @@ def test_a_stopped_run_leaves_no_process_and_readable_results(spawn, small_file,
 
 def test_a_controller_in_javascript_matches_its_python_twin(need_program, served, tmp_path):
     node, npm = need_program("node"), need_program("npm")
-    folder = shutil.copytree(EXAMPLES / "javascript", tmp_path / "js", ignore=shutil.ignore_patterns("node_modules"))
-    subprocess.run([npm, "install", "--no-audit", "--no-fund", "--no-package-lock"], cwd=folder, check=True, timeout=600)
+    folder = shutil.copytree(
+        EXAMPLES / "javascript", tmp_path / "js", ignore=shutil.ignore_patterns("node_modules")
+    )
+    subprocess.run(
+        [npm, "install", "--no-audit", "--no-fund", "--no-package-lock"], cwd=folder, check=True, timeout=600
+    )
     changes = ["focus=controlled", "duration=4h"]
-    server, address = served("--episodes", 1, "--out", "out", *(f"--set={one}" for one in changes), scenario="macro-high")
+    server, address = served(
+        "--episodes", 1, "--out", "out", *(f"--set={one}" for one in changes), scenario="macro-high"
+    )
     subprocess.run([node, "controller.mjs", address], cwd=folder, check=True, timeout=120, env=os.environ)
     assert server.wait(60) == 0
     python = run("macro-high", f"{EXAMPLES / 'offload.py'}:Offload", overrides=changes)

@@ -8,7 +8,12 @@ from celltwin.bridge import LOAD_BALANCING, NetworkEnv, PolicyController, Sector
 from celltwin.data.errors import InputError
 from celltwin.lab import run
 
-MIXED = Task(["prb_utilisation", "idle_users"], {"cell_offset_db": (-6, 6), "on": [0, 1]}, [lambda c: -c["energy_kwh"].sum()], handovers=True)
+MIXED = Task(
+    ["prb_utilisation", "idle_users"],
+    {"cell_offset_db": (-6, 6), "on": [0, 1]},
+    [lambda c: -c["energy_kwh"].sum()],
+    handovers=True,
+)
 
 
 def trajectory(env, seed):
@@ -21,7 +26,11 @@ def trajectory(env, seed):
 
 def test_the_thesis_task_has_its_shape_and_rewards():
     env = gymnasium.make("celltwin.bridge:MOLoadBalancing-v0", training_window="20s")
-    assert (env.observation_space.shape, env.action_space.shape, env.unwrapped.reward_dim) == ((12,), (24,), 2)
+    assert (env.observation_space.shape, env.action_space.shape, env.unwrapped.reward_dim) == (
+        (12,),
+        (24,),
+        2,
+    )
     steps = trajectory(env, 1)
     assert len(steps) == 25 and not any(step[2] for step in steps[1:])
     mbps = steps[20][0][8:]
@@ -61,7 +70,9 @@ def test_a_vector_environment_equals_single_ones():
     single = gymnasium.make("celltwin.bridge:LoadBalancing-v0", **options)
     envs.reset(seed=7), single.reset(seed=9)
     for actions in np.random.default_rng(0).uniform(-1, 1, (3, 3, 24)):
-        np.testing.assert_equal([part[2] for part in envs.step(actions)[:4]], list(single.step(actions[2])[:4]))
+        np.testing.assert_equal(
+            [part[2] for part in envs.step(actions)[:4]], list(single.step(actions[2])[:4])
+        )
     observations, rewards, _, truncated, _ = envs.step(actions)
     assert not (observations.any() or rewards.any() or truncated.any())
     envs.close()
@@ -76,4 +87,6 @@ def test_a_policy_acts_alike_as_a_controller(small):
     for _ in range(12):
         seen, reward, *_ = env.step(policy(seen))
         t_min.append(4.9 * reward[0])
-    assert run(small, PolicyController(LOAD_BALANCING, policy), seed=3).kpis["t_min_mbps"] == pytest.approx(np.mean(t_min))
+    assert run(small, PolicyController(LOAD_BALANCING, policy), seed=3).kpis["t_min_mbps"] == pytest.approx(
+        np.mean(t_min)
+    )

@@ -209,7 +209,9 @@ def test_only_listed_clients_get_in(cli, served, tmp_path):
     assert cli("keys", "ours", "ann").status == 2
     ann, eve = tmp_path / "ours/ann.json", tmp_path / "theirs/eve.json"
     assert ann.stat().st_mode & 0o077 == 0
-    eve.write_text(json.dumps(json.loads(eve.read_text()) | {"server": json.loads(ann.read_text())["server"]}))
+    eve.write_text(
+        json.dumps(json.loads(eve.read_text()) | {"server": json.loads(ann.read_text())["server"]})
+    )
     server, address = served("--key", "ours/server.json", "--episodes", 1)
     for key in (None, eve):
         with pytest.raises(BridgeError, match="refused"):

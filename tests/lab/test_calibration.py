@@ -14,10 +14,26 @@ def export(path, days=6):
     for sector, peak_mbps in enumerate((30, 18, 24), 1):
         mbps = peak_mbps * curve * rng.lognormal(0, 0.15, len(time))
         share = np.where((sector == 1) & (time.day >= 7), 0.55, 0.8)
-        for number, own_mbps, capacity_mbps in ((sector, mbps * share, 40), (sector + 3, mbps * (1 - share), 22)):
+        for number, own_mbps, capacity_mbps in (
+            (sector, mbps * share, 40),
+            (sector + 3, mbps * (1 - share), 22),
+        ):
             load = (own_mbps / capacity_mbps).to_numpy().clip(0, 0.95)
-            columns = {"prb_utilisation": 0.05 + 0.95 * load, "dl_volume_mb": own_mbps * 450, "connected_users": 2 + 1.5 * own_mbps}
-            rows.append(pd.DataFrame({"time": time, "cell": f"Mill_{number}", "user_throughput_mbps": 0.8 * capacity_mbps * (1 - load)} | columns))
+            columns = {
+                "prb_utilisation": 0.05 + 0.95 * load,
+                "dl_volume_mb": own_mbps * 450,
+                "connected_users": 2 + 1.5 * own_mbps,
+            }
+            rows.append(
+                pd.DataFrame(
+                    {
+                        "time": time,
+                        "cell": f"Mill_{number}",
+                        "user_throughput_mbps": 0.8 * capacity_mbps * (1 - load),
+                    }
+                    | columns
+                )
+            )
     pd.concat(rows).to_csv(path, index=False)
     return path
 
@@ -33,7 +49,9 @@ def test_it_recovers_a_known_network_and_its_step(fitted):
     assert held_out["prb_mae_points"] < min(2.5, held_out["same_hour"]["prb_mae_points"])
     assert held_out["throughput_median_error"] < 0.1 and held_out["connected_median_error"] < 0.1
     assert fitted.cells["overhead"].to_numpy() == pytest.approx(0.05, abs=0.04)
-    assert [(step["sector"], step["time"][:10]) for step in fitted.results["steps_in_shares"]] == [("Mill-1", "2025-05-07")]
+    assert [(step["sector"], step["time"][:10]) for step in fitted.results["steps_in_shares"]] == [
+        ("Mill-1", "2025-05-07")
+    ]
 
 
 def test_its_scenario_runs_and_says_what_was_guessed(fitted, chromium):
@@ -45,7 +63,9 @@ def test_its_scenario_runs_and_says_what_was_guessed(fitted, chromium):
 
 def test_held_out_counters_do_not_reach_the_fit(tmp_path):
     table = pd.read_csv(export(tmp_path / "a.csv", days=1))
-    table.loc[table["time"] >= "2025-05-05 16", ["prb_utilisation", "user_throughput_mbps", "connected_users"]] *= 0.5
+    table.loc[
+        table["time"] >= "2025-05-05 16", ["prb_utilisation", "user_throughput_mbps", "connected_users"]
+    ] *= 0.5
     table.to_csv(tmp_path / "b.csv", index=False)
     a, b = (lab.calibrate(tmp_path / f"{name}.csv", out=tmp_path / name) for name in "ab")
     assert a.scenario.read_text().replace("a.csv", "b.csv") == b.scenario.read_text()
@@ -55,8 +75,12 @@ def test_held_out_counters_do_not_reach_the_fit(tmp_path):
 def test_an_edited_cells_file_is_read_back(cli, tmp_path):
     assert cli("calibrate", export(tmp_path / "export.csv", days=1), "--out", "fit").status == 0
     cells = pd.read_csv(tmp_path / "fit/cells.csv")
-    cells = cells.assign(band=["L1800"] * 3 + ["L800"] * 3, frequency_mhz=np.nan, guessed="", a3_offset_db=4.5)
-    cells.iloc[::-1].rename(columns=str.upper).to_csv(tmp_path / "fit/cells.csv", index=False, sep=";", decimal=",")
+    cells = cells.assign(
+        band=["L1800"] * 3 + ["L800"] * 3, frequency_mhz=np.nan, guessed="", a3_offset_db=4.5
+    )
+    cells.iloc[::-1].rename(columns=str.upper).to_csv(
+        tmp_path / "fit/cells.csv", index=False, sep=";", decimal=","
+    )
     edited = (tmp_path / "fit/cells.csv").read_text()
     outcome = cli("calibrate", "export.csv", "--cells", "fit/cells.csv", "--out", "fit", "--overwrite")
     assert outcome.status == 0 and "guess" not in outcome.out, outcome.err
@@ -67,7 +91,11 @@ def test_an_edited_cells_file_is_read_back(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("names", "sectors"),
-    [("A_1 A_2 A_3 A_4 A_5 A_6", "123123"), ("K7_11 K7_12 K7_21 K7_23", "1213"), ("X_L18_1 X_L26_1 X_L18_2", "112")],
+    [
+        ("A_1 A_2 A_3 A_4 A_5 A_6", "123123"),
+        ("K7_11 K7_12 K7_21 K7_23", "1213"),
+        ("X_L18_1 X_L26_1 X_L18_2", "112"),
+    ],
 )
 def test_sectors_are_guessed_from_names(names, sectors):
     guess = guess_from_names(names.split())

@@ -7,15 +7,33 @@ import pytest
 
 from celltwin import lab
 
-KPIS = "t_min_mbps t_std_mbps user_throughput_mbps user_p5_mbps spectral_efficiency prb_utilisation dl_volume_mb"
-COLUMNS = "time cell connected_users active_users prb_utilisation dl_volume_mb offered_mb user_throughput_mbps cqi"
+KPIS = (
+    "t_min_mbps t_std_mbps user_throughput_mbps user_p5_mbps spectral_efficiency prb_utilisation dl_volume_mb"
+)
+COLUMNS = (
+    "time cell connected_users active_users prb_utilisation dl_volume_mb offered_mb user_throughput_mbps cqi"
+)
 
 
 def test_a_run_writes_its_folder_and_never_over_another(cli, small_file, tmp_path):
-    arguments = "run", small_file, "--controller", "rule", "--seed", 8, "--set", "output.interval=10s", "--out", "a"
+    arguments = (
+        "run",
+        small_file,
+        "--controller",
+        "rule",
+        "--seed",
+        8,
+        "--set",
+        "output.interval=10s",
+        "--out",
+        "a",
+    )
     outcome = cli(*arguments)
     assert outcome.status == 0 and "t_min_mbps" in outcome.out and str(Path("a/report.html")) in outcome.out
-    summary, cells = json.loads((tmp_path / "a/summary.json").read_text()), pd.read_parquet(tmp_path / "a/cells.parquet")
+    summary, cells = (
+        json.loads((tmp_path / "a/summary.json").read_text()),
+        pd.read_parquet(tmp_path / "a/cells.parquet"),
+    )
     assert (summary["seed"], summary["simulated_s"], summary["complete"]) == (8, 120, True)
     assert list(summary["kpis"])[:7] == KPIS.split() and list(cells)[:9] == COLUMNS.split()
     controlled = cells[cells["cell"].str.startswith("S1-1")].fillna(0).groupby("time")["user_throughput_mbps"]
@@ -38,7 +56,10 @@ def test_the_warm_up_is_left_out(small):
 def test_logs_agree_with_counters(small):
     result = lab.run(small, overrides={"output.events": True, "output.downloads": True})
     counts = result.events["event"].value_counts()
-    assert (counts["handover"], counts["reselection"]) == (result.kpis["handovers"], result.kpis["reselections"])
+    assert (counts["handover"], counts["reselection"]) == (
+        result.kpis["handovers"],
+        result.kpis["reselections"],
+    )
     assert result.downloads["complete"].sum() == result.cells["downloads"].sum()
     assert (result.downloads.query("complete")["size_mb"] == 0.3).all()
 
@@ -58,7 +79,17 @@ def test_a_full_disk_is_named_and_the_run_marked(spawn, small_file, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
     lab.run(small_file)  # The kernels' cache must not meet the cap.
-    process = spawn("run", small_file, "--out", "out", "--set", "duration=3h", "--set", "output.events=true", preexec_fn=cap)
+    process = spawn(
+        "run",
+        small_file,
+        "--out",
+        "out",
+        "--set",
+        "duration=3h",
+        "--set",
+        "output.events=true",
+        preexec_fn=cap,
+    )
     errors = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and "File too large" in errors and "Traceback" not in errors
     assert not lab.load_run(tmp_path / "out").summary["complete"]
@@ -70,7 +101,9 @@ def test_the_report_draws_offline_and_keeps_names_as_text(small, chromium, tmp_p
     lab.run(small, "adaptive", out=tmp_path, overrides=changes)
     page = chromium(tmp_path / "report.html")
     assert "<img src=" not in page and "<b>bold" not in page and "&lt;img src=x" in page
-    assert all(text in page for text in ("Best RSRP", "UEs by state", "a2_threshold_dbm", "PRB use by carrier"))
+    assert all(
+        text in page for text in ("Best RSRP", "UEs by state", "a2_threshold_dbm", "PRB use by carrier")
+    )
 
 
 def test_scenarios_prints_one_that_runs(cli, tmp_path):
@@ -81,7 +114,9 @@ def test_scenarios_prints_one_that_runs(cli, tmp_path):
 
 def test_the_bundled_days_meet_the_thesis():
     for name, thesis in (("macro-low", (5.10, 4.19)), ("macro-high", (1.73, 5.89))):
-        runs = lab.compare(name, ["none", "rule"], seeds=range(1, 9), overrides={"focus": "controlled"}, jobs=0)
+        runs = lab.compare(
+            name, ["none", "rule"], seeds=range(1, 9), overrides={"focus": "controlled"}, jobs=0
+        )
         figures = runs.differences.set_index("kpi").loc[["t_min_mbps", "t_std_mbps"]]
         assert tuple(figures["first"]) == pytest.approx(thesis, rel=0.2)
         assert figures["verdict"].iloc[0] == "better"

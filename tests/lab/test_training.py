@@ -13,13 +13,27 @@ QUICK = ["duration=4h", "focus=controlled"]
 @pytest.mark.parametrize("seed", [0, 1])
 def test_conditioned_learns_to_beat_the_rule(tmp_path, seed):
     changes = [*QUICK, "start=2024-03-04T17:00:00"]
-    trained = lab.train("conditioned", "macro-high", out=tmp_path, seed=seed, budget=0.03, overrides=changes, jobs=1)
-    table = lab.compare("macro-high", ["rule", f"{trained.folder},preference=0.9"], seeds=5, overrides=changes, jobs=0).differences
+    trained = lab.train(
+        "conditioned", "macro-high", out=tmp_path, seed=seed, budget=0.03, overrides=changes, jobs=1
+    )
+    table = lab.compare(
+        "macro-high", ["rule", f"{trained.folder},preference=0.9"], seeds=5, overrides=changes, jobs=0
+    ).differences
     assert table.set_index("kpi").loc["t_min_mbps", "verdict"] == "better"
 
 
 def test_training_resumes_after_a_kill_to_the_same_weights(spawn, cli, small_file, tmp_path):
-    arguments = "train", "memo", small_file, "--option", "iterations=12", "--option", "hidden=[16]", "--option", "episodes=2"
+    arguments = (
+        "train",
+        "memo",
+        small_file,
+        "--option",
+        "iterations=12",
+        "--option",
+        "hidden=[16]",
+        "--option",
+        "episodes=2",
+    )
     process = spawn(*arguments, "--out", "cut")
     while not (tmp_path / "cut/checkpoint.safetensors").exists():
         assert process.poll() is None, process.stderr.read()
@@ -28,29 +42,63 @@ def test_training_resumes_after_a_kill_to_the_same_weights(spawn, cli, small_fil
     process.wait()
     assert "has not finished" in cli("run", small_file, "--controller", "cut").err
     assert cli(*arguments, "--seed", 5, "--out", "cut").status == 2
-    assert cli(*arguments, "--out", "cut").status == cli(*arguments, "--out", "whole", "--jobs", 1).status == 0
-    assert (tmp_path / "cut/weights.safetensors").read_bytes() == (tmp_path / "whole/weights.safetensors").read_bytes()
-    assert cli("train", "finetune", small_file, "--start", "cut", "--preference", 0.8, "--budget", 0.01, "--out", "fine").status == 0
+    assert (
+        cli(*arguments, "--out", "cut").status == cli(*arguments, "--out", "whole", "--jobs", 1).status == 0
+    )
+    assert (tmp_path / "cut/weights.safetensors").read_bytes() == (
+        tmp_path / "whole/weights.safetensors"
+    ).read_bytes()
+    assert (
+        cli(
+            "train",
+            "finetune",
+            small_file,
+            "--start",
+            "cut",
+            "--preference",
+            0.8,
+            "--budget",
+            0.01,
+            "--out",
+            "fine",
+        ).status
+        == 0
+    )
     assert len(lab.run(small_file, "fine,preference=0.8").actions) > 0
 
 
 def test_objectives_are_the_users_choice(small, tmp_path):
-    (tmp_path / "mine.py").write_text("def calm(counters):\n    return -counters['reselections'].sum() / 10\n")
+    (tmp_path / "mine.py").write_text(
+        "def calm(counters):\n    return -counters['reselections'].sum() / 10\n"
+    )
     objectives = ["t_min/10", "energy", f"{tmp_path / 'mine.py'}:calm"]
-    trained = lab.train("conditioned", small, out=tmp_path / "t", budget=0.002, objectives=objectives, vary=["demand.scale=0.5,1"])
+    trained = lab.train(
+        "conditioned",
+        small,
+        out=tmp_path / "t",
+        budget=0.002,
+        objectives=objectives,
+        vary=["demand.scale=0.5,1"],
+    )
     assert list(trained.curve.filter(like="reward_")) == ["reward_0", "reward_1", "reward_2"]
-    first, second = (lab.run(small, f"{trained.folder},preference={p}").actions["applied"] for p in ("1:0:0", "0:0:1"))
+    first, second = (
+        lab.run(small, f"{trained.folder},preference={p}").actions["applied"] for p in ("1:0:0", "0:0:1")
+    )
     assert not np.allclose(first, second)
 
 
 def test_a_policy_refuses_a_network_of_another_shape(spawn):
     process = spawn("run", "city-iot", "--controller", "conditioned")
-    assert "was trained on sectors of 20 MHz" in process.communicate(timeout=120)[1] and process.returncode == 2
+    assert (
+        "was trained on sectors of 20 MHz" in process.communicate(timeout=120)[1] and process.returncode == 2
+    )
 
 
 def test_the_shipped_balancer_runs_on_every_sector():
     changes = {"duration": "2h", "start": "2024-03-04T18:00:00", "roles.balancer.cells": "*"}
-    shipped, adaptive = (lab.run("macro-high", name, overrides=changes) for name in ("conditioned", "adaptive"))
+    shipped, adaptive = (
+        lab.run("macro-high", name, overrides=changes) for name in ("conditioned", "adaptive")
+    )
     assert shipped.actions["cell"].nunique() == 84
     assert shipped.kpis["user_throughput_mbps"] > adaptive.kpis["user_throughput_mbps"]
 
@@ -69,11 +117,23 @@ def test_a_balancer_and_a_scheduler_run_as_two_processes():
 
 def test_leftover_priority_shields_other_users():
     quiet, equal, leftover = (
-        lab.run("city-iot", names, overrides={"duration": "10min", "start": "2024-03-04T19:00:00", "fidelity": "tti", "link.iot_priority": priority}).kpis
+        lab.run(
+            "city-iot",
+            names,
+            overrides={
+                "duration": "10min",
+                "start": "2024-03-04T19:00:00",
+                "fidelity": "tti",
+                "link.iot_priority": priority,
+            },
+        ).kpis
         for names, priority in (([], "equal"), (["at-once"], "equal"), (["at-once"], "leftover"))
     )
     assert equal["user_throughput_mbps"] < 0.7 * quiet["user_throughput_mbps"]
-    assert leftover["user_throughput_mbps"] > 0.9 * quiet["user_throughput_mbps"] and leftover["iot_volume_mb"] > 0
+    assert (
+        leftover["user_throughput_mbps"] > 0.9 * quiet["user_throughput_mbps"]
+        and leftover["iot_volume_mb"] > 0
+    )
 
 
 def test_the_thesis_is_reproduced_in_miniature(tmp_path, chromium):
@@ -81,7 +141,14 @@ def test_the_thesis_is_reproduced_in_miniature(tmp_path, chromium):
     results = lab.reproduce("load-balancing", **options)
     table = results["scenarios"]["macro-high"]["table"]
     assert table["rule"]["t_min_mbps"]["mean"] == pytest.approx(
-        np.mean([lab.run("macro-high", "rule", seed=s, overrides=["duration=2h", "focus=controlled"]).kpis["t_min_mbps"] for s in (101, 102)])
+        np.mean(
+            [
+                lab.run("macro-high", "rule", seed=s, overrides=["duration=2h", "focus=controlled"]).kpis[
+                    "t_min_mbps"
+                ]
+                for s in (101, 102)
+            ]
+        )
     )
     assert set(table) >= {"memo", "memo-pd", "ra", "rs", "pfa", "tuned", "conditioned"}
     assert "Fig. 3.11" in chromium(tmp_path / "report.html")

@@ -20,7 +20,9 @@ def test_flow_agrees_with_tti(case):
 def test_further_cases_are_run_and_can_fail(cli, tmp_path, monkeypatch, chromium):
     monkeypatch.setattr("celltwin.lab.validation.validating.QUICK", [])
     case = {"serving_distance_m": 100, "interferer_distance_m": 1000, "sinr_db": 20.0, "mcs": 22}
-    (tmp_path / "more.json").write_text(json.dumps({"families": {"two_cell_interference": {"cases": [case, case | {"sinr_db": 21}]}}}))
+    (tmp_path / "more.json").write_text(
+        json.dumps({"families": {"two_cell_interference": {"cases": [case, case | {"sinr_db": 21}]}}})
+    )
     assert cli("validate", "--quick", "--cases", "more.json", "--out", "v").status == 1
     stored = json.loads((tmp_path / "v/validation.json").read_text())
     assert [check["passed"] for check in stored["checks"]] == [True, True, False, True]

@@ -39,7 +39,11 @@ def test_every_bit_is_delivered_queued_or_dropped(small, fidelity):
     ues, cells = twin.ue_readings(), Meter(twin, np.arange(6)).totals().sum(axis=0)
     assert (ues["offered_bits"] == ues["delivered_bits"] + ues["queued_bits"] + ues["dropped_bits"]).all()
     assert ues["dropped_bits"].any() and ues["queued_bits"].any()
-    for name, total in (("offered", state.OFFERED_BITS), ("delivered", state.USER_BITS), ("dropped", state.DROPPED_BITS)):
+    for name, total in (
+        ("offered", state.OFFERED_BITS),
+        ("delivered", state.USER_BITS),
+        ("dropped", state.DROPPED_BITS),
+    ):
         assert ues[f"{name}_bits"].sum() == cells[total]
 
 
@@ -55,7 +59,9 @@ def test_no_resource_block_is_given_twice(small, scheduler):
     assert by_tti["prbs"].sum().groupby("cell").max().isin([25, 50]).all()
     assert not grants.duplicated(["time", "ue"]).any()
     failed = grants[~grants["decoded"] & (grants["attempt"] == 1)]
-    again = failed.assign(time=failed["time"] + np.timedelta64(8, "ms")).merge(grants, on=["time", "ue", "groups"])
+    again = failed.assign(time=failed["time"] + np.timedelta64(8, "ms")).merge(
+        grants, on=["time", "ue", "groups"]
+    )
     assert len(again) > 0.9 * len(failed) > 0 and (again["attempt_y"] == 2).all()
 
 
@@ -72,7 +78,9 @@ def test_the_schedulers_trade_volume_for_fairness():
 
 @BOTH
 def test_a_saved_or_forked_twin_goes_on_as_an_unbroken_one(small, fidelity, tmp_path):
-    twin = Twin(small, {"fidelity": fidelity, "changes": [{"at": "15s", "cells": "S1-1", "tx_power_dbm": 40}]}, seed=4)
+    twin = Twin(
+        small, {"fidelity": fidelity, "changes": [{"at": "15s", "cells": "S1-1", "tx_power_dbm": 40}]}, seed=4
+    )
     twin.run(10_123)
     twin.save(tmp_path / "twin.npz")
     others = twin.fork(), Twin.load(tmp_path / "twin.npz")

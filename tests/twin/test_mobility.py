@@ -71,7 +71,9 @@ def test_each_balancing_setting_moves_load_its_way(small, offloading, held_back)
     assert volume_on_low(small, {}, offloading) < 0.85 * volume_on_low(small, held_back, offloading)
 
 
-@pytest.mark.parametrize("settings", [{"cell_offset_db": -12}, {"tx_power_dbm": 36}, {"reselection_priority": 1}])
+@pytest.mark.parametrize(
+    "settings", [{"cell_offset_db": -12}, {"tx_power_dbm": 36}, {"reselection_priority": 1}]
+)
 def test_a_less_attractive_cell_carries_less(small, settings):
     def volume_mb(given):
         twin = Twin(small, {"ues.still.camping": False, "ues.driving.camping": False})
@@ -83,7 +85,9 @@ def test_a_less_attractive_cell_carries_less(small, settings):
     assert volume_mb(settings) < 0.92 * volume_mb({})
 
 
-@pytest.mark.parametrize("settings", [{"hysteresis_db": 6}, {"time_to_trigger_ms": 2560}, {"a3_offset_db": 7}])
+@pytest.mark.parametrize(
+    "settings", [{"hysteresis_db": 6}, {"time_to_trigger_ms": 2560}, {"a3_offset_db": 7}]
+)
 def test_caution_means_fewer_handovers(small, settings):
     def handovers(given):
         twin = Twin(small, {"settings": given, "duration": "10min"})
@@ -103,8 +107,13 @@ def test_shadowing_has_its_spread_and_correlations():
     from celltwin.twin.propagation import Terrain
     from celltwin.twin.scenario import Propagation
 
-    terrain, places = Terrain(Propagation(), 1, ["A", "B"]), np.random.default_rng(0).uniform(0, 9000, (40_000, 2)) @ [1, 1j]
-    here, other_site, further = (terrain.shadowing_db(places + step, np.array(s)) for step, s in ((0, 0), (0, 1), (50, 0)))
+    terrain, places = (
+        Terrain(Propagation(), 1, ["A", "B"]),
+        np.random.default_rng(0).uniform(0, 9000, (40_000, 2)) @ [1, 1j],
+    )
+    here, other_site, further = (
+        terrain.shadowing_db(places + step, np.array(s)) for step, s in ((0, 0), (0, 1), (50, 0))
+    )
     assert here.std() == pytest.approx(8, abs=0.3)
     assert np.corrcoef(here, other_site)[0, 1] == pytest.approx(0.5, abs=0.04)
     assert np.corrcoef(here, further)[0, 1] == pytest.approx(1 / np.e, abs=0.04)
@@ -118,4 +127,6 @@ def test_fading_is_rayleigh_with_clarkes_correlation():
     power = fading_table("flat", "1x1", 50, 3)["one_layer"][:, 0]
     assert (power < 0.5).mean() == pytest.approx(1 - np.exp(-0.5), abs=0.02)
     for rows in (4, 10, 25):
-        assert np.corrcoef(power, np.roll(power, rows))[0, 1] == pytest.approx(j0(ROW_RAD * rows) ** 2, abs=0.05)
+        assert np.corrcoef(power, np.roll(power, rows))[0, 1] == pytest.approx(
+            j0(ROW_RAD * rows) ** 2, abs=0.05
+        )

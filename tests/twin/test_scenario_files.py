@@ -30,7 +30,7 @@ def test_a_resolved_scenario_loads_to_itself(name):
         ("[carriers.x]\nfrequency_mhz = 900\nbandwidth_mhz = 7", ["carriers.x.bandwidth_mhz", "1.4"]),
         ("[cells.S9]\non = false", ["S9", "nothing is called"]),
         ("[settings]\na3_offset_db = 40", ["settings.a3_offset_db", "-15 to 15"]),
-        ('[ues.a]\nper_sector = 400000', ["limit of 500,000"]),
+        ("[ues.a]\nper_sector = 400000", ["limit of 500,000"]),
         ('controllers = ["mine.py:Mine"]', ["cannot run code"]),
         ('extends = "macro-hihg"', ["macro-high"]),
         ("version = 2", ["Upgrade"]),
@@ -50,7 +50,11 @@ def test_a_file_from_windows_reads_as_a_clean_one(tmp_path, encoding):
     text = 'Extends = "Macro-Low"\r\ndescription = "Straße"\r\n[Link]\r\nScheduler = "Round Robin"\r\n[ues]\r\nMoving = false\r\n'
     (tmp_path / "a.toml").write_bytes(text.encode(encoding))
     scenario = load_scenario(tmp_path / "a.toml")
-    assert (scenario.description, scenario.link.scheduler, list(scenario.ues)) == ("Straße", "round_robin", ["static"])
+    assert (scenario.description, scenario.link.scheduler, list(scenario.ues)) == (
+        "Straße",
+        "round_robin",
+        ["static"],
+    )
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
@@ -71,8 +75,15 @@ def test_any_value_is_taken_or_refused_cleanly(key, value):
 
 def test_offered_traffic_follows_a_trace_and_loops(small, tmp_path):
     levels = np.random.default_rng(0).uniform(1, 10, 24)
-    pd.DataFrame({"time": pd.date_range("2019-05-01", periods=24, freq="h"), "demand": levels}).to_csv(tmp_path / "t.csv", index=False)
-    changes = {"duration": "48h", "output.interval": "1h", "ues.driving": False, "roles.balancer.period": "1h"}
+    pd.DataFrame({"time": pd.date_range("2019-05-01", periods=24, freq="h"), "demand": levels}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    changes = {
+        "duration": "48h",
+        "output.interval": "1h",
+        "ues.driving": False,
+        "roles.balancer.period": "1h",
+    }
     cells = run(small, trace=tmp_path / "t.csv", overrides=changes).cells
     assert cells["time"].min() == pd.Timestamp("2019-05-01")
     expected_mb = 30 * 0.8 * 3600 / 8 * np.tile(levels, 2) / levels.max()
@@ -80,7 +91,10 @@ def test_offered_traffic_follows_a_trace_and_loops(small, tmp_path):
 
 
 def test_areas_and_events_shape_their_own_sectors(small):
-    demand = {"areas": [{"sectors": "S1-2", "scale": 0}], "events": [{"at": "1h", "duration": "1h", "factor": 3, "sectors": "S1-3"}]}
+    demand = {
+        "areas": [{"sectors": "S1-2", "scale": 0}],
+        "events": [{"at": "1h", "duration": "1h", "factor": 3, "sectors": "S1-3"}],
+    }
     twin = Twin(small, {"demand": demand, "duration": "2h", "ues.driving": False})
     offered = []
     for until in ("1h", "2h"):
@@ -91,7 +105,12 @@ def test_areas_and_events_shape_their_own_sectors(small):
 
 
 def test_a_site_table_builds_the_network(tmp_path):
-    rows = ["Cell;Site;Latitude;Longitude;Azimuth;EARFCN", "a;P;51,5;-0,1;0;1617", "b;P;51,5;-0,1;120;1617", "c;Q;51,505;-0,1;180;6300"]
+    rows = [
+        "Cell;Site;Latitude;Longitude;Azimuth;EARFCN",
+        "a;P;51,5;-0,1;0;1617",
+        "b;P;51,5;-0,1;120;1617",
+        "c;Q;51,505;-0,1;180;6300",
+    ]
     (tmp_path / "sites.csv").write_text("\n".join(rows))
     result = run("macro-high", overrides={"network.sites": tmp_path / "sites.csv", "duration": "10min"})
     assert list(result.cells["cell"].unique()) == ["a", "b", "c"]

@@ -88,7 +88,9 @@ def begin(net: Net, u: int) -> None:
 
 @inline
 def _far_from_focus(net: Net, ue: Record) -> bool:
-    return net.config.focused and net.focus_distance_m[ue.place] > (2 * BORDER_M if ue.move_ms != NEVER else 0)
+    return net.config.focused and net.focus_distance_m[ue.place] > (
+        2 * BORDER_M if ue.move_ms != NEVER else 0
+    )
 
 
 @inline

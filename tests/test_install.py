@@ -1,0 +1,48 @@
+"""A built wheel, used from another folder without the extras."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+# The editable install is hidden, and so are the extras. The other dependencies are this environment's.
+SITE = """
+import sys
+sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
+sys.modules.update(dict.fromkeys(["torch", "sklearn", "skops", "moocore", "distributed", "dask"]))
+"""
+
+
+def test_a_wheel_runs_the_main_job_without_the_extras(tmp_path):
+    source = shutil.copytree(
+        ROOT,
+        tmp_path / "source",
+        symlinks=True,
+        ignore=shutil.ignore_patterns(".*", "results", "build", "tests", "*.egg-info"),
+    )
+    pip, site = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "site"
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+    subprocess.run([*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True)
+    (site / "sitecustomize.py").write_text(SITE)
+    # A file where the cache would go stops even root from writing beside the kernels.
+    shutil.rmtree(site / "celltwin/twin/kernels/__pycache__")
+    (site / "celltwin/twin/kernels/__pycache__").touch()
+    environment = os.environ | {
+        "PYTHONPATH": str(site),
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+        "HOME": str(tmp_path),
+    }
+
+    def celltwin(*arguments):
+        command = [sys.executable, "-m", "celltwin.lab", *arguments]
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    for scenario, controller in (("macro-high", "conditioned"), ("city-iot", "planner")):
+        done = celltwin("run", scenario, "--controller", controller, "--set", "duration=1h")
+        assert done.returncode == 0, done.stderr
+        assert (tmp_path / "results" / scenario / "report.html").exists()
+    assert list(tmp_path.rglob("loop.command*.nbi"))
+    done = celltwin("train", "memo", "macro-high")
+    assert done.returncode == 1 and "celltwin[learn]" in done.stderr and "Traceback" not in done.stderr
