@@ -36,9 +36,9 @@ def hello_of(controller: Controller) -> Hello:
     def listed(names: Sequence[str] | None) -> list[str] | None:
         return None if names is None else [names] if isinstance(names, str) else list(names)
 
-    wanted = map(listed, (controller.cells, controller.counters, controller.settings))
-    flags = controller.ue_reports, controller.neighbours
-    return Hello(VERSION, controller.role, type(controller).__name__, *wanted, controller.period_ms, *flags)  # type: ignore[arg-type, call-arg]
+    wanted = listed(controller.cells), listed(controller.counters), listed(controller.settings)
+    extras = controller.period_ms, controller.ue_reports, controller.neighbours
+    return Hello(VERSION, controller.role, type(controller).__name__, *wanted, *extras)
 
 
 def decide(controller: Controller, observation: Observation) -> tuple[Settings, Mapping[str, str] | None]:

@@ -90,7 +90,7 @@ class Link(ABC):
 
     @abstractmethod
     def step(self, settings: Settings = None, handovers: Mapping[str, str] | None = None) -> Observation:
-        """Acts, and waits for the end of the period. A refused action raises InputError and changes nothing."""
+        """Acts, and waits for the period's end. A refused action raises InputError and changes nothing."""
 
     @abstractmethod
     def reset(self, seed: int | None = None) -> Observation:
@@ -117,7 +117,7 @@ class Link(ABC):
 
 
 def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """NumPy's types as JSON's. NaN is refused here, since JSON would turn it into null, which means "keep"."""
+    """NumPy's types as JSON's. NaN is refused here, since JSON would make it null, which keeps a value."""
 
     def number(name: str, value: Any) -> float:
         try:

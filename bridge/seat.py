@@ -68,9 +68,8 @@ class Seat:
         twin, cells = self._twin, []
         for plan in (twin.layout.plans[c] for c in self.cells):
             neighbours = sorted(twin.neighbours[plan.name]) if hello.neighbours else None
-            cells.append(
-                protocol.CellInfo(plan.name, plan.sector, plan.site, *vars(plan.band).values(), neighbours)
-            )  # type: ignore[call-arg]
+            band = plan.band.name, plan.band.frequency_mhz, plan.band.bandwidth_mhz
+            cells.append(protocol.CellInfo(plan.name, plan.sector, plan.site, *band, neighbours))
         settings = ((name, twin.blueprint.settings[name]) for name in self.knobs.settings)
         return protocol.Welcome(
             protocol.VERSION,

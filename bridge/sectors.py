@@ -44,7 +44,7 @@ class SectorsEnv(ParallelEnv):
         }
 
     def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
-        settings, handovers = self.link.observe().settings.array.copy(), {}
+        settings, handovers = self.link.observe().settings.array.copy(), dict[str, str]()
         for agent, action in actions.items():
             handovers |= self._codecs[agent].apply(action, settings)
         seen, agents = self.link.step(settings, handovers), self.agents

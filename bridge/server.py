@@ -59,7 +59,7 @@ class Server:
         except InputError:
             self.close("it could not start", complete=False)
             raise
-        self.address: str = socket.last_endpoint.decode()
+        self.address: str = socket.get_string(zmq.LAST_ENDPOINT)
         self.episodes: int | None = None
         """How many will be played, for the welcome."""
         self.on_wake: Callable[[], None] = lambda: None

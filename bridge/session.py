@@ -141,7 +141,8 @@ class Session:
         state = self.twin.snapshot()
         if len(self._kept) >= MOST_SNAPSHOTS or len(self._kept) * state.size_bytes > MOST_SNAPSHOT_BYTES:
             raise InputError(
-                f"The twin keeps at most {MOST_SNAPSHOTS} snapshots and {MOST_SNAPSHOT_BYTES / 1e9:g} GB. Forget one."
+                f"The twin keeps at most {MOST_SNAPSHOTS} snapshots "
+                f"and {MOST_SNAPSHOT_BYTES / 1e9:g} GB. Forget one."
             )
         mark = self.onlooker.mark() if self.onlooker else None
         number = next(self._numbers)

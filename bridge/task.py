@@ -21,12 +21,12 @@ _WEAKEST_DBM, _LARGEST = -140.0, 1e9
 class Task:
     counters: Sequence[str] = ("active_users", "prb_utilisation", THROUGHPUT)
     settings: Mapping[str, tuple[float, float] | list[float]] = field(default_factory=dict)
-    """A tuple (low, high) is a range that [-1, 1] maps onto. A list holds the choices of a discrete action."""
+    """A tuple (low, high) is a range that [-1, 1] maps onto. A list holds discrete choices."""
     objectives: Sequence[str | Reward | Objective] = ("throughput",)
     preference: Sequence[float] | None = None
     """Weights that make one reward of several objectives. Without them, the reward is a vector."""
     handovers: bool = False
-    """Adds each UE's RSRPs and cell to the observation, and a choice for it: 0 to stay, k for the k-th cell."""
+    """Adds each UE's RSRPs and cell to the observation, and a choice for it: 0 to stay, k for cell k."""
 
     @cached_property
     def rewards(self) -> list[Objective]:
@@ -106,7 +106,7 @@ class Codec:
         rows = [row for flat, row in network.settings.items() if name in (flat, flat.partition(".")[0])]
         return [
             (network.welcome.settings[row], row, cell)
-            for cell in self._cells
+            for cell in self._cells.tolist()
             for row in rows or [network.setting_row(name)]
             if network.welcome.settings[row].name != f"{_PER_CARRIER}.{network.cells[cell].carrier}"
         ]
@@ -171,7 +171,7 @@ class PolicyController(Controller):
         self.codecs = [Codec(self.task, network, cells) for cells in parts]
 
     def act(self, observation: Observation) -> Settings:
-        settings, handovers = observation.settings.array.copy(), {}
+        settings, handovers = observation.settings.array.copy(), dict[str, str]()
         for codec in self.codecs:
             handovers |= codec.apply(self.policy(codec.vector(observation)), settings)
         return (

@@ -49,13 +49,9 @@ class VectorNetworkEnv(VectorEnv[Array, Any, Array]):
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         """`seed` is the first of consecutive seeds, or one for each environment."""
-        seeds = (
-            [None] * self.num_envs
-            if seed is None
-            else seed + np.arange(self.num_envs)
-            if np.isscalar(seed)
-            else seed
-        )
+        seeds = seed
+        if not np.ndim(seed):
+            seeds = [None if seed is None else seed + index for index in range(self.num_envs)]
         if len(seeds) != self.num_envs:
             raise InputError(f"Give one seed, or {self.num_envs}, not {len(seeds)}.")
         return np.array(self._each(lambda index: self.envs[index].reset(seed=seeds[index])[0])), {}

@@ -62,11 +62,17 @@ def pages():
     text = "# Reference\n\nGenerated from the code by `python docs/generate.py`.\n\n## Scenario keys\n"
     for heading, section in TABLES.items():
         about = " ".join(section.__doc__.split())
-        text += f"\n### {heading}\n\n{about}\n\n{table(['Key', 'Default', 'Values', 'Meaning'], key_rows(section))}"
+        text += (
+            "\n### "
+            f"{heading}\n\n{about}\n\n{table(['Key', 'Default', 'Values', 'Meaning'], key_rows(section))}"
+        )
     counters = ((f"`{name}`", one.unit, one.meaning) for name, one in COUNTERS.items())
     text += f"\n## Counters\n\nFor each cell and period.\n\n{table(['Counter', 'Unit', 'Meaning'], counters)}"
     kpis = ((f"`{name}`", ("", "higher", "lower")[one.better], one.meaning) for name, one in KPIS.items())
-    text += f"\n## KPIs\n\nOver the simulated cells, after the warm-up.\n\n{table(['KPI', 'Better', 'Meaning'], kpis)}"
+    text += (
+        "\n## KPIs\n\nOver the simulated cells, "
+        f"after the warm-up.\n\n{table(['KPI', 'Better', 'Meaning'], kpis)}"
+    )
     return {"reference.md": text, "protocol.schema.json": json.dumps(json_schema(), indent=1) + "\n"}
 
 

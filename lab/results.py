@@ -22,7 +22,7 @@ RUN_FILES = (SUMMARY, SCENARIO, *(name + suffix for name in TABLES for suffix in
 
 
 class Tables:
-    """Takes a run's tables piece by piece. On disk each is an Arrow stream until the end, which a kill leaves readable."""
+    """A run's tables, piece by piece. Until the end each is an Arrow stream, which survives a kill."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder, self._files = folder, ExitStack()
@@ -47,17 +47,9 @@ class Tables:
 
     def close(self) -> None:
         self._files.close()
-        for name in self._writers if self.folder else ():
-            stream, partial = (self.folder / (name + suffix) for suffix in (_UNFINISHED, ".parquet.partial"))  # type: ignore[operator]
-            try:
-                with pa.OSFile(str(stream)) as file, pa.ipc.open_stream(file) as batches:
-                    with pq.ParquetWriter(partial, batches.schema) as writer:
-                        for batch in batches:
-                            writer.write_batch(batch)
-                partial.replace(partial.with_suffix(""))
-            finally:
-                partial.unlink(missing_ok=True)
-            stream.unlink()
+        if self.folder:
+            for name in self._writers:
+                _to_parquet(self.folder / (name + _UNFINISHED), self.folder / f"{name}.parquet")
 
     def read(self, name: str) -> pa.Table | None:
         if self.folder is None:
@@ -69,6 +61,22 @@ class Tables:
             return _whole_batches(stream) if stream.exists() else None
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{whole} is damaged ({error}). Copy it again, or repeat the run.") from None
+
+
+def _to_parquet(stream: Path, whole: Path) -> None:
+    partial = whole.with_suffix(".partial")
+    try:
+        with (
+            pa.OSFile(str(stream)) as file,
+            pa.ipc.open_stream(file) as batches,
+            pq.ParquetWriter(partial, batches.schema) as writer,
+        ):
+            for batch in filter(len, batches):
+                writer.write_batch(batch)
+        partial.replace(whole)
+    finally:
+        partial.unlink(missing_ok=True)
+    stream.unlink()
 
 
 def _whole_batches(path: Path) -> pa.Table:

@@ -38,7 +38,7 @@ def serve(
     on_listen: Callable[[str], object] = lambda address: print(f"Listening on {address}", flush=True),
     on_episode: "Callable[[Run], object]" = lambda run: None,
 ) -> "list[Run]":
-    """Plays `episodes`, or until interrupted. Each starts once `roles` and that many `controllers` are seated.
+    """Plays `episodes`, or until interrupted. Each starts once `roles` and enough `controllers` are seated.
 
     With one episode the results go in `out`, and otherwise in its folders episode-1, episode-2, ...
     """
@@ -84,7 +84,7 @@ def serve(
                 ) as server.on_wake:
                     server.play()
             except Left:
-                # A trainer that closes its environment is done, not dead. With a count to reach, it is a failure.
+                # A trainer that closes its environment is done, not dead, unless episodes were promised.
                 if episodes:
                     raise
                 server.abandon()

@@ -30,7 +30,7 @@ def digest(paths: Iterable[Path]) -> str:
 
 
 def scenario_digest(scenario: Scenario) -> str:
-    """Of the network, its users and its input files' content, wherever those are kept. The seed is no part."""
+    """Of the network, its users and its input files' content, wherever those are. Not of the seed."""
     text = scenario.model_dump_json(exclude={"seed", "description"}, exclude_defaults=True)
     for path in input_files(scenario):
         text = text.replace(json.dumps(str(path), ensure_ascii=False), digest([path]))

@@ -177,7 +177,8 @@ def _balancing_work(
     for blueprint in map(blueprint_of, variants):
         if len(set(blueprint.layout.sector[blueprint.controlled])) > 1 or len(blueprint.controlled) < 2:
             raise InputError(
-                "These learners balance the carriers of one sector. Set roles.balancer.cells to a sector with two or "
+                "These learners balance the carriers of one sector. "
+                "Set roles.balancer.cells to a sector with two or "
                 "more, or train on several in turn with --vary roles.balancer.cells=S1-1,S2-1."
             )
     identity = {
@@ -226,6 +227,9 @@ def _report(folder: Path, method: str, curve: pd.DataFrame) -> None:
     steps = curve["steps"].cumsum()
     rewards = thinned(curve.filter(like="reward").set_axis(steps), 300)
     lead = f"{method} trained for {steps.iloc[-1]:,.0f} steps in {curve['wall_s'].iloc[-1]:,.0f} s."
-    use = f"Attach it with --controller {folder}. These are training rewards; celltwin compare scores it on unseen seeds."
+    use = (
+        f"Attach it with --controller {folder}. These are training rewards; "
+        "celltwin compare scores it on unseen seeds."
+    )
     blocks = [use] if rewards.empty else [lines("Mean reward", "", rewards, "steps"), use]
     write_report(folder, "celltwin train", lead, [Section("Training", blocks)])

@@ -64,7 +64,7 @@ def shared_data():
 
 @pytest.fixture
 def chromium(need_program, tmp_path_factory):
-    """Opens a report, checks that every figure drew without an error, and returns the page less its scripts."""
+    """Opens a report, checks that every figure drew, and returns the page less its scripts."""
     browser = need_program("chromium", "chromium-browser", "google-chrome")
 
     def open_page(path):

@@ -1,4 +1,4 @@
-"""A scenario with its names resolved into cells, carriers and settings. All that can be refused quickly is."""
+"""A scenario with its names resolved into cells, carriers and settings. Wrong names stop here."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache

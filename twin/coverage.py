@@ -33,7 +33,7 @@ class Coverage:
 
 
 def coverage_at(blueprint: Blueprint, place_m: Array) -> Coverage:
-    """At places [batch, place], each batch lying close together. For scattered places, pass `places[:, None]`."""
+    """At places [batch, place], each batch close together. For scattered ones, pass `places[:, None]`."""
     spots = hear(blueprint, place_m)
     level_dbm = spots["gain_db"] + np.r_[element_dbm(blueprint), SILENT_DB][spots["cell"]]
     others_mw = (10 ** (level_dbm[..., 1:] / 10)).sum(axis=-1) + spots["rest_mw"]

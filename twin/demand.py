@@ -85,7 +85,7 @@ def demand_curves(blueprint: Blueprint) -> Curves:
     if trace:
         sources[:], notes = _trace_rows(blueprint, trace)
     unit = _busiest_hour(trace, sources) if trace and demand.normalise else 1.0
-    scales, events = np.full(len(sources), demand.scale), [()] * len(sources)
+    scales, events = np.full(len(sources), demand.scale), [tuple[int, ...]()] * len(sources)
     for number, area in enumerate(demand.areas):
         source: str | tuple[int, ...] | None = area.pattern
         if area.trace_cell is not None:
@@ -97,7 +97,7 @@ def demand_curves(blueprint: Blueprint) -> Curves:
             sources[sector], scales[sector] = source or sources[sector], demand.scale * area.scale
     for number, event in enumerate(demand.events):
         for sector in layout.select_sectors(event.sectors, "demand.events"):
-            events[sector] += (number,)  # type: ignore[assignment]
+            events[sector] += (number,)
 
     recipes: dict[tuple[str | tuple[int, ...], float, tuple[int, ...]], int] = {}
     of_sector = np.array(

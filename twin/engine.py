@@ -47,7 +47,7 @@ class Twin(simpy.Environment):
         own = {name: new_table(name, len(self.world.tables[name])) for name in state.STATE_TABLES}
         watch = watch_tables(len(self.layout.cell_names), len(self.world.ues))
         self.memory = Memory(self.world.tables | own | watch)
-        self._journal = memoryview(watch["journal"].view(np.int64))
+        self._journal = watch["journal"].view(np.int64).data
         self.listeners: list[Callable[[Array, Array], None]] = []
         """Each is called with the journal's entries and grants."""
         self._waiting: dict[tuple[int, int], list[simpy.Event]] = {}
@@ -87,7 +87,7 @@ class Twin(simpy.Environment):
         super().step()
 
     def run(self, until: Any = None) -> Any:
-        """Runs to a time (milliseconds, or text such as "10min"), until an event, or to the scenario's end."""
+        """Runs to a time (milliseconds, or text as "10min"), until an event, or to the scenario's end."""
         if isinstance(until, simpy.Event):
             return super().run(until)
         until = parse_span_ms(until) if isinstance(until, str) else until
@@ -214,7 +214,7 @@ class Twin(simpy.Environment):
         knobs.write(values)
 
     def hand_over(self, u: int, c: int) -> bool:
-        """Orders a handover. Returns False if the UE is not connected, is there already, or cannot hear the cell."""
+        """Orders a handover, unless the UE is not connected, is there already, or cannot hear the cell."""
         ue = self.memory["ue"][u]
         heard = self.heard_cells(np.array([u]))["cell"]
         if ue["phase"] != state.CONNECTED or ue["cell"] == c or c not in heard:

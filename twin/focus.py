@@ -90,7 +90,7 @@ def _pilot_loads(whole: Tables) -> Array:
 
 
 def _pooled(loads: Array) -> Array:
-    """Short runs are noisy. So each cell gets its carrier's mean curve, stretched along demand to fit it best."""
+    """Short runs are noisy. So each cell gets its carrier's mean curve, stretched along demand to fit."""
     knots, rise = np.arange(state.LOAD_KNOTS), np.sort((loads - loads[:, :1]).mean(axis=0)).clip(0)
     stretch = np.r_[0, np.geomspace(0.05, 20, 120)][:, None] * knots
     curves = np.interp(stretch, np.r_[knots, 20 * knots[-1]], np.r_[rise, 20 * rise[-1]])

@@ -11,6 +11,7 @@ from celltwin.twin.propagation import Array
 from celltwin.twin.settings import PER_CARRIER
 
 _WORDS = state.CELL.itemsize // 8
+_WORD = {name: field[1] // 8 for name, field in (state.CELL.fields or {}).items()}
 _REACH = dict.fromkeys(("tx_power_dbm", "on", "cell_offset_db", "reselection_priority"), state.ALL_UES)
 _REACH["iot_rate"] = state.UNCHANGED
 
@@ -28,9 +29,9 @@ class Knobs:
     ) -> None:
         self._apply, self._blueprint, self.cells, self.settings = apply, blueprint, cells, list(settings)
         self._floats, self._integers, self._changed = table.view("f8"), table.view("i8"), table["changed"]
-        targets, fields = blueprint.flat_names(PER_CARRIER), state.CELL.fields or {}
+        targets = blueprint.flat_names(PER_CARRIER)
         words = [
-            fields[name.partition(".")[0]][1] // 8 + (targets.index(name) if name in targets else 0)
+            _WORD[name.partition(".")[0]] + (targets.index(name) if name in targets else 0)
             for name in settings
         ]
         self._word = (np.array(words, int)[:, None] + _WORDS * cells).ravel()

@@ -54,7 +54,7 @@ def load_scenario(
         layers = _layers("scenario", given, Path(), ())
     else:
         layers = _file_layers(str(source), Path(), ())
-    label, raw = layers[-1][0], {}
+    label, raw = layers[-1][0], Raw()
     for _, layer in layers:
         raw = _merged(raw, layer)
     for key, value in changes.items():
@@ -146,7 +146,7 @@ def _anchored(raw: Raw, folder: Path) -> Raw:
     """Makes paths absolute, since each is relative to the file that gives it."""
     for section, key in _PATH_KEYS:
         if isinstance(raw.get(section), dict) and isinstance(value := raw[section].get(key), str | Path):
-            raw[section][key] = int(value) if str(value).isdecimal() else str((folder / value).resolve())
+            raw[section][key] = int(str(value)) if str(value).isdecimal() else str((folder / value).resolve())
     if isinstance(names := raw.get("controllers"), list | str):
         names = [names] if isinstance(names, str) else names
         raw["controllers"] = [

@@ -24,7 +24,7 @@ def element_dbm(blueprint: Blueprint) -> Array:
 
 
 def hear(blueprint: Blueprint, place_m: Array) -> Array:
-    """Spots [batch, place, carrier] for places [batch, place]. The places of a batch must lie close together."""
+    """Spots [batch, place, carrier] for places [batch, place]. A batch's places must lie close together."""
     scenario, layout = blueprint.scenario, blueprint.layout
     terrain = Terrain(scenario.propagation, scenario.network.terrain_seed, layout.site_names)
     spots = new_table("spot", place_m.size * len(layout.bands)).reshape(*place_m.shape, len(layout.bands))
@@ -174,5 +174,6 @@ def _check_size(spots: float, pixel_m: float) -> None:
     if spots > MOST_SPOTS:
         raise InputError(
             f"network.map_resolution_m: at {pixel_m:g} m the radio map is over the limit of {MOST_SPOTS:,} "
-            f"pixels times carriers. Set it to {math.ceil(1.2 * pixel_m * math.sqrt(spots / MOST_SPOTS))} or more."
+            "pixels times carriers. Set it to "
+            f"{math.ceil(1.2 * pixel_m * math.sqrt(spots / MOST_SPOTS))} or more."
         )

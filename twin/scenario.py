@@ -11,6 +11,7 @@ from celltwin.twin.units import PositiveSpan, Span
 FORMAT_VERSION = 1
 MOST_CELLS, MOST_UES, MOST_CARRIERS = 20_000, 500_000, 16
 PRBS_BY_BANDWIDTH_MHZ = {1.4: 6, 3.0: 15, 5.0: 25, 10.0: 50, 15.0: 75, 20.0: 100}
+_DEFAULT_CARRIERS: Any = {"L2000": {"frequency_mhz": 2000, "bandwidth_mhz": 10}}
 DEFAULT_START = datetime(2024, 3, 4)
 
 
@@ -35,6 +36,11 @@ def _no_code(name: str) -> str:
     if ".py:" in name:
         raise ValueError(f"a scenario cannot run code. Start it with --controller {name}")
     return name
+
+
+def _span(default: str, key: str, **limits: Any) -> Any:
+    """In a file a span carries its unit, so its key has none."""
+    return Field(default, alias=key, **limits)
 
 
 Names = Annotated[list[str], BeforeValidator(_listed)]
@@ -124,7 +130,7 @@ class Link(Section):
     """Scheduling and link adaptation."""
 
     scheduler: Literal["proportional_fair", "round_robin", "best_cqi"] = "proportional_fair"
-    fairness_window_ms: PositiveSpan = Field("100ms", alias="fairness_window")
+    fairness_window_ms: PositiveSpan = _span("100ms", "fairness_window")
     """Over which proportional fair averages a UE's rate."""
     round_robin_ues: int = Field(25, ge=1, le=25)
     """The most UEs among which round robin splits a TTI."""
@@ -138,8 +144,8 @@ class Link(Section):
     control_symbols: int = Field(2, ge=1, le=3)
     idle_interference: float = Field(0.1, ge=0, le=1)
     """The share of its power that a cell radiates on unused resource blocks, as reference signals."""
-    cqi_period_ms: PositiveSpan = Field("5ms", alias="cqi_period", le=160)
-    cqi_delay_ms: Span = Field("4ms", alias="cqi_delay", le=14)
+    cqi_period_ms: PositiveSpan = _span("5ms", "cqi_period", le=160)
+    cqi_delay_ms: Span = _span("4ms", "cqi_delay", le=14)
     """From the TTI that a UE measures to the first that is scheduled on its report."""
     subband_cqi: bool = True
     """Report each resource-block group, rather than one value for the band."""
@@ -159,30 +165,30 @@ class Link(Section):
 class Rrc(Section):
     """Timers and thresholds of connection, reselection and link failure, for the whole network."""
 
-    setup_delay_ms: Span = Field("80ms", alias="setup_delay")
-    inactivity_timer_ms: PositiveSpan = Field("10s", alias="inactivity_timer")
+    setup_delay_ms: Span = _span("80ms", "setup_delay")
+    inactivity_timer_ms: PositiveSpan = _span("10s", "inactivity_timer")
     filter_coefficient: int = Field(4, ge=0, le=19)
     """k of the layer-3 filter (TS 36.331, 5.5.3.2)."""
-    handover_preparation_ms: Span = Field("50ms", alias="handover_preparation")
-    handover_interruption_ms: PositiveSpan = Field("40ms", alias="handover_interruption")
-    ping_pong_window_ms: Span = Field("5s", alias="ping_pong_window")
+    handover_preparation_ms: Span = _span("50ms", "handover_preparation")
+    handover_interruption_ms: PositiveSpan = _span("40ms", "handover_interruption")
+    ping_pong_window_ms: Span = _span("5s", "ping_pong_window")
     """A return after a shorter stay is a ping-pong. TR 36.839's 1 s would miss all those between bands."""
     q_out_db: float = Field(-8.0, ge=-100, le=30)
     """Below this SINR, taken with every neighbour fully loaded, T310 starts."""
     q_in_db: float = Field(-6.0, ge=-100, le=30)
-    t310_ms: Span = Field("1s", alias="t310")
-    reestablishment_ms: PositiveSpan = Field("300ms", alias="reestablishment")
+    t310_ms: Span = _span("1s", "t310")
+    reestablishment_ms: PositiveSpan = _span("300ms", "reestablishment")
     min_rsrp_dbm: float = Field(-128.0, ge=-200, le=-44)
     """No UE camps on a weaker cell (Qrxlevmin)."""
     reselection_hysteresis_db: float = Field(3.0, ge=0, le=24)
-    reselection_time_ms: PositiveSpan = Field("1s", alias="reselection_time")
+    reselection_time_ms: PositiveSpan = _span("1s", "reselection_time")
     higher_priority_dbm: float = Field(-112.0, ge=-140, le=-44)
     """Reselect to a carrier of higher priority above this RSRP (ThreshX,High)."""
     serving_low_dbm: float = Field(-116.0, ge=-140, le=-44)
     """Reselect to a carrier of lower priority only below this serving RSRP (ThreshServing,Low)..."""
     lower_priority_dbm: float = Field(-116.0, ge=-140, le=-44)
     """...and above this target RSRP (ThreshX,Low)."""
-    t320_ms: PositiveSpan = Field("30min", alias="t320")
+    t320_ms: PositiveSpan = _span("30min", "t320")
     """How long a priority that idle-mode balancing gave lasts."""
 
 
@@ -242,7 +248,7 @@ class Group(Section):
     reading_times: Literal["fixed", "uniform", "exponential", "pareto"] = "exponential"
     reading_s: Hourly = [0.2]
     """The mean pause between the files of a session: one value, or one for each hour of the day."""
-    patience_ms: PositiveSpan = Field("2min", alias="patience")
+    patience_ms: PositiveSpan = _span("2min", "patience")
     """A session that has waited this long to start, or for one file, is dropped."""
 
     @model_validator(mode="after")
@@ -314,10 +320,10 @@ class Role(Section):
 
     cells: Names = []
     """Names of cells, sectors, sites or carriers, with * and ?. By default, the first sector."""
-    period_ms: PositiveSpan = Field("1h", alias="period")
+    period_ms: PositiveSpan = _span("1h", "period")
     settings: Names = []
     """What it may set. By default, `iot_rate` for the role `hvft` and all the rest for any other."""
-    delay_ms: Span = Field("0s", alias="delay")
+    delay_ms: Span = _span("0s", "delay")
     """From an observation until the action that answers it takes effect."""
     on_loss: Literal["stop", "hold", "fallback"] = "stop"
     """If the controller dies: end the run, keep its last action, or return to the scenario's settings."""
@@ -338,7 +344,7 @@ class Output(Section):
 
     interval_ms: PositiveSpan | None = Field(None, alias="interval")
     """The period of `cells.parquet`. By default 15 minutes, or less for a run shorter than six hours."""
-    skip_ms: Span = Field("0s", alias="skip")
+    skip_ms: Span = _span("0s", "skip")
     """Write no rows for this much at the start."""
     throughput: Literal["whole", "without_last_tti"] = "whole"
     """Vendors' counters leave out the TTI that empties a UE's buffer."""
@@ -360,8 +366,8 @@ class Scenario(Section):
     """Draws the UEs' places, moves, sessions and fading."""
     start: NaiveDatetime | None = None
     """Local time. By default the trace's first time, or else midnight on Monday 2024-03-04."""
-    duration_ms: PositiveSpan = Field("1h", alias="duration")
-    warm_up_ms: Span = Field("0s", alias="warm_up")
+    duration_ms: PositiveSpan = _span("1h", "duration")
+    warm_up_ms: Span = _span("0s", "warm_up")
     """The summary's KPIs leave out this much at the start."""
     fidelity: Literal["tti", "flow"] = "tti"
     zoom_at_ms: Span | None = Field(None, alias="zoom_at")
@@ -373,9 +379,7 @@ class Scenario(Section):
     controllers: Annotated[list[Annotated[str, AfterValidator(_no_code)]], BeforeValidator(_listed)] = []
     """Started by `celltwin run` unless `--controller` names others."""
     network: Network = Network()
-    carriers: dict[str, Carrier] = Field(
-        {"L2000": {"frequency_mhz": 2000, "bandwidth_mhz": 10}}, min_length=1, max_length=MOST_CARRIERS
-    )
+    carriers: dict[str, Carrier] = Field(_DEFAULT_CARRIERS, min_length=1, max_length=MOST_CARRIERS)
     settings: CellSettings = CellSettings()
     """For every cell. A carrier's values override these, and those in `cells` override both."""
     cells: dict[str, CellSettings] = {}

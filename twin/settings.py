@@ -127,4 +127,4 @@ class CellSettings(LiveSettings):
     peak_rate_mbps: float = Field(1000.0, ge=0.05, le=1000)
     """The most that one UE can get."""
     throughput_factor: float = Field(1.0, ge=0.05, le=20)
-    """Multiplies the user throughput that the cell reports, for what a real counter has and the twin lacks."""
+    """Multiplies the user throughput that the cell reports, to match a real counter."""

@@ -37,7 +37,8 @@ class Learned(Controller):
         for sector, cells in network.sectors.items():
             if (shape := sector_shape(network, cells)) != self._about["sector"]:
                 raise InputError(
-                    f"{self._folder.name} was trained on sectors of {', '.join(self._about['sector'])}, but {sector} "
+                    f"{self._folder.name} was trained on sectors of "
+                    f"{', '.join(self._about['sector'])}, but {sector} "
                     f"has {', '.join(shape)}. Train one on this scenario with celltwin train."
                 )
         self._codecs = [Codec(self._task, network, cells) for cells in network.sectors.values()]

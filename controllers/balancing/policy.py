@@ -113,7 +113,7 @@ class Policies:
                 tensors.get("reward_std"),
                 description["squash"],
             )
-            sound = np.isfinite(policies.act(policies.normaliser.mean[None], None)).all()
+            sound = bool(np.isfinite(policies.act(policies.normaliser.mean[None], None)).all())
         except (KeyError, IndexError, ValueError):
             sound = False
         if not sound:

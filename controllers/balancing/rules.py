@@ -16,7 +16,7 @@ _COVERAGE_LAYER_MHZ = 1000
 
 
 def rule_settings(network: Network) -> dict[str, Any]:
-    """Idle UEs go to wide carriers first, and never to the coverage layer. Narrow ones let weak UEs go early."""
+    """Idle UEs go to wide carriers first, never to the coverage layer. Narrow ones shed weak UEs early."""
     frequency_mhz, bandwidth_mhz = np.array([(c.frequency_mhz, c.bandwidth_mhz) for c in network.cells]).T
     spared = frequency_mhz < _COVERAGE_LAYER_MHZ
     # A narrow or low carrier has a higher RSRP at the same place, and a narrow one less to give.
@@ -49,7 +49,7 @@ class Rule(Controller):
 
 
 class Adaptive(Controller):
-    """The thesis' adaptive rule (A.1, A.2). From Rule LB, a cell busier than its sector's others offloads more."""
+    """The thesis' adaptive rule (A.1, A.2). It starts from Rule LB, and busier cells offload more."""
 
     counters, settings = ("prb_utilisation",), (*_CONNECTED_DBM, _TARGET)
 
@@ -81,7 +81,7 @@ class Adaptive(Controller):
 
 
 class Mlb(Controller):
-    """Mobility load balancing: a cell busier than its neighbours lowers its offset, and a quieter one raises it."""
+    """Mobility load balancing: a cell busier than its neighbours lowers its offset, and the reverse."""
 
     counters, settings, neighbours = ("prb_utilisation",), ("cell_offset_db",), True
 

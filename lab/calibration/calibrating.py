@@ -51,7 +51,7 @@ def calibrate(
     decimal: str | None = None,
     overwrite: bool = False,
 ) -> Calibration:
-    """`cells` is a cells.csv that an earlier call wrote and you corrected, or a site table with the same names."""
+    """`cells` is a corrected cells.csv, or a site table with the export's names."""
     counters = read_counters(Path(file), columns=columns, date_order=date_order, decimal=decimal)
     check_export(Path(file), counters)
     notes, given = list(counters.notes), Path(cells) if cells else None
@@ -128,7 +128,8 @@ def _caveat(cells: pd.DataFrame) -> list[str]:
     if guessed:
         whose = cells["cell"][marks.str.len() > 0].tolist()
         caveats.append(
-            f"This rests on a guess of {', '.join(guessed)} for {some(whose, 3)}. Correct {CELLS}, and give it to calibrate with --cells."
+            f"This rests on a guess of {', '.join(guessed)} for {some(whose, 3)}. "
+            f"Correct {CELLS}, and give it to calibrate with --cells."
         )
     if not any(name in cells for name in MOBILITY):
         caveats.append("Mobility settings are assumed, so a what-if on thresholds shows only a direction.")

@@ -114,7 +114,8 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
         row = cells[twice].iloc[0]
         if path and not marks[twice.idxmax()] & {"sector", "band"}:
             raise InputError(
-                f"{path}: sector {row['sector']} has two cells on {row['band']}. Give {row['cell']} another sector or band."
+                f"{path}: sector {row['sector']} has two cells on {row['band']}. "
+                f"Give {row['cell']} another sector or band."
             )
         cells.loc[twice, "band"] += "_" + (cells.groupby(["sector", "band"]).cumcount()[twice] + 1).astype(
             "str"

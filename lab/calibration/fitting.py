@@ -52,7 +52,7 @@ def refine(
     recent = recent * np.isfinite(real.carried_mbps)
     with np.errstate(all="ignore"):
         # The twin's cell may have carried more or less than the real one in a period, by chance or because
-        # shares moved. Each comparison allows for that, so that one error is not fitted by another's parameter.
+        # shares moved. Each comparison allows for that, or one parameter would fit another's error.
         carried = (real.carried_mbps / simulated.carried_mbps).clip(0.2, 5)
         load = (simulated.prb - fit.overhead[:, None]) / (1 - fit.overhead[:, None])
         weight = recent * np.isfinite(real.prb + carried) * np.where(real.prb < 0.9, 1, 0.3)

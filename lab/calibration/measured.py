@@ -81,7 +81,8 @@ def check_export(path: Path, counters: Counters) -> None:
     for needed in ("dl_volume_mb", "prb_utilisation"):
         if needed not in counters.table or not (counters.table[needed] > 0).any():
             raise InputError(
-                f"{path}: calibration needs each cell's downlink volume and PRB use, and no column has {needed}. "
+                f"{path}: calibration needs each cell's downlink volume and PRB use, "
+                f"and no column has {needed}. "
                 f"See what celltwin import takes from it, and name the column with --map {needed}=COLUMN."
             )
     step_ms = counters.grid.step_ms

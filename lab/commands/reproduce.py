@@ -24,9 +24,16 @@ def command(
     from celltwin.lab.reproductions.papers import RESULTS, reproduce
 
     out = out or folders.RESULTS / (f"{paper}-{trace.stem}" if trace else paper)
-    where = {"jobs": jobs, "cluster": cluster}
     results = reproduce(
-        paper, out=out, budget=budget, seeds=seeds, trace=trace, overrides=sets, overwrite=overwrite, **where
-    )  # type: ignore[arg-type]
+        paper,
+        out=out,
+        budget=budget,
+        seeds=seeds,
+        trace=trace,
+        overrides=sets,
+        overwrite=overwrite,
+        jobs=jobs,
+        cluster=cluster,
+    )
     print(results.get("markdown", ""), end="")
     print(f"Results: {out / RESULTS}\nReport: {out / folders.REPORT}")

@@ -39,7 +39,8 @@ def command(
         cluster=cluster,
     )
     print(
-        f"{len(table)} runs, {table.attrs['reused']} of them from before.\nTable: {out / TABLE}\nReport: {out / REPORT}"
+        f"{len(table)} runs, {table.attrs['reused']} of them from before.\nTable: "
+        f"{out / TABLE}\nReport: {out / REPORT}"
     )
     if len(errors := table["error"].dropna()):
         raise WorkError(

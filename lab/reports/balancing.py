@@ -26,11 +26,15 @@ def write_balancing_report(folder: Path, results: dict[str, Any]) -> None:
         f"{results['budget'] * share:g} on {name}" for name, share in results["shares"].items()
     )
     method = (
-        f"Every method trained for this share of the thesis' budget: {shares}. In training, {results['window']} stood "
-        f"for each hour. Scores are from whole hours of the focused sector. Of at most {len(results['preferences'])} "
+        "Every method trained for this share of the thesis' budget: "
+        f"{shares}. In training, {results['window']} stood "
+        "for each hour. Scores are from whole hours of the focused sector. "
+        f"Of at most {len(results['preferences'])} "
         f"policies a method, the front and the table's policy (best at equal weights) were chosen on seeds "
-        f"{results['choosing_seeds']}, and scored on {len(results['test_seeds'])} others, with 95 % intervals. "
-        "Figures 3.8, 3.11 and 3.12 use the choosing seeds. `scratch` is fine-tuning from a random start, and "
+        f"{results['choosing_seeds']}, "
+        f"and scored on {len(results['test_seeds'])} others, with 95 % intervals. "
+        "Figures 3.8, 3.11 and 3.12 use the choosing seeds. "
+        "`scratch` is fine-tuning from a random start, and "
         "`tuned` the constant settings from celltwin tune."
     )
     sections = [Section("Method", [method])]

@@ -30,7 +30,10 @@ def write_calibration_report(
     folder: Path, results: dict[str, Any], measured: Measured, simulated: Kpis, cells: pd.DataFrame
 ) -> None:
     held_out, unexplained = results["held_out"], results["unexplained_cells"]
-    lead = f"From {results['held_out_from']}, which it was not fitted to, the twin's PRB use is off by {held_out['prb_mae_points'] or 0:.1f} points"
+    lead = (
+        f"From {results['held_out_from']}, which it was not fitted to, "
+        f"the twin's PRB use is off by {held_out['prb_mae_points'] or 0:.1f} points"
+    )
     if held_out["throughput_median_error"] is not None:
         lead += f" and its user throughput by {held_out['throughput_median_error']:.0%}"
     explained = (
@@ -43,7 +46,10 @@ def write_calibration_report(
         Section("Held-out errors", [errors_table(results), explained, *results["caveats"], *results["notes"]])
     ]
     if steps := results["steps_in_shares"]:
-        text = "Carriers' shares of a sector's traffic changed at these times. The fit follows the last one before the held-out days."
+        text = (
+            "Carriers' shares of a sector's traffic changed at these times. "
+            "The fit follows the last one before the held-out days."
+        )
         sections.append(Section("Steps in the shares", [text, pd.DataFrame(steps).astype(str)]))
     worst = np.sort(np.argsort(-cells["prb_mae_points"].fillna(0).to_numpy())[:_MOST_CELLS])
     rows, times = [], measured.times[measured.split :]

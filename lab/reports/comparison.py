@@ -42,7 +42,10 @@ def write_comparison_report(folder: Path, result: "Comparison") -> None:
     if len(result.guards):
         sections.append(Section("Guard rails", [result.guards]))
     if check := result.confirmation:
-        text = f"{check['kpi']} in the busiest {check['duration']}, from {check['from']}, over {len(check['seeds'])} seeds."
+        text = (
+            f"{check['kpi']} in the busiest {check['duration']}, "
+            f"from {check['from']}, over {len(check['seeds'])} seeds."
+        )
         both = pd.DataFrame({name: check[name] for name in ("flow", "tti")}).reset_index(names="arm")
         sections.append(Section("At TTI grain", [text, both]))
 

@@ -12,8 +12,10 @@ from celltwin.lab.reports.page import Section, write_report
 def write_hvft_report(folder: Path, results: dict[str, Any]) -> None:
     paper, share, curves = results["paper_figures"], results["share_of_oracle"], results["curves"]
     lead = (
-        f"On {results['days']['test']} test days, the planner earns {share['planner']:.0%} of the oracle's reward, "
-        f"DDPG {share['ddpg']:.0%} and MPC {share['mpc']:.0%}. DDPG adds {results['median_gain']['ddpg']:.1%} to the volume."
+        f"On {results['days']['test']} test days, "
+        f"the planner earns {share['planner']:.0%} of the oracle's reward, "
+        f"DDPG {share['ddpg']:.0%} and MPC {share['mpc']:.0%}. "
+        f"DDPG adds {results['median_gain']['ddpg']:.1%} to the volume."
     )
     rows = {
         "Throughput forest, median error": (results["forest"]["median_error"], "forest_median_error"),
@@ -80,9 +82,12 @@ def write_hvft_report(folder: Path, results: dict[str, Any]) -> None:
 def _loop(loop: dict[str, Any]) -> list[Any]:
     usual, leftover = loop["planner"], loop["points"]["leftover priority"][0]
     text = (
-        f"Over {loop['days']} unseen days, the planner adds {usual['added']['mean']:.0%} to the volume and costs other "
-        f"users {usual['harm']['mean']:.1%} of their throughput. Giving IoT only leftover resource blocks adds "
-        f"{leftover['added']['mean']:.0%} and costs {leftover['harm']['mean']:.1%}. Harm is within the focused sector."
+        f"Over {loop['days']} unseen days, "
+        f"the planner adds {usual['added']['mean']:.0%} to the volume and costs other "
+        f"users {usual['harm']['mean']:.1%} of their throughput. "
+        "Giving IoT only leftover resource blocks adds "
+        f"{leftover['added']['mean']:.0%} and costs {leftover['harm']['mean']:.1%}. "
+        "Harm is within the focused sector."
     )
     data = [
         {

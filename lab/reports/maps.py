@@ -26,7 +26,7 @@ def coverage_maps(twin: Twin) -> list[Any]:
         sites | {"textposition": "top center", "marker": {"color": "black"}},
     ]
     masts = [trace | {"showlegend": False} for trace in masts]
-    axes = {"x": "east (m)", "y": "north (m)", "height": 500, "yaxis": {"scaleanchor": "x"}}
+    axes: dict[str, Any] = {"x": "east (m)", "y": "north (m)", "height": 500, "yaxis": {"scaleanchor": "x"}}
 
     def heat(values: Any, unit: str, **style: Any) -> dict[str, Any]:
         place = {"x": grid.place_m[0].real, "y": grid.place_m[:, 0].imag, "z": values[..., carrier]}

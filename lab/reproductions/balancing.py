@@ -30,14 +30,26 @@ SHARES = {"macro-high": 1.0, "macro-low": 0.25}
 """Of the thesis' training budget."""
 THESIS = {
     "macro-low": {
-        "table": {"none": (5.10, 4.19), "rule": (5.40, 4.34), "adaptive": (5.43, 4.05), "memo": (5.92, 3.53), "memo-pd": (6.01, 3.56)},
+        "table": {
+            "none": (5.10, 4.19),
+            "rule": (5.40, 4.34),
+            "adaptive": (5.43, 4.05),
+            "memo": (5.92, 3.53),
+            "memo-pd": (6.01, 3.56),
+        },
         "hypervolume": {"memo-pd": 0.92, "memo": 0.82, "ra": 0.76, "rs": 0.67, "pfa": 0.75},
     },
     "macro-high": {
-        "table": {"none": (1.73, 5.89), "rule": (1.80, 4.48), "adaptive": (1.95, 4.33), "memo": (2.35, 3.90), "memo-pd": (2.39, 3.74)},
+        "table": {
+            "none": (1.73, 5.89),
+            "rule": (1.80, 4.48),
+            "adaptive": (1.95, 4.33),
+            "memo": (2.35, 3.90),
+            "memo-pd": (2.39, 3.74),
+        },
         "hypervolume": {"memo-pd": 2.09, "memo": 1.67, "ra": 1.53, "rs": 1.65, "pfa": 1.63},
     },
-}  # fmt: skip
+}
 _RULES, _META, _POPULATIONS = ("none", "rule", "adaptive"), ("memo", "memo-pd"), ("ra", "rs", "pfa")
 _TUNED = ("t_min_mbps", "t_min_mbps=1,t_std_mbps=0.5", "t_min_mbps=1,t_std_mbps=2")
 _SHOWN = ("t_min_mbps", "t_std_mbps", "user_p5_mbps", "link_failures", "ping_pongs")

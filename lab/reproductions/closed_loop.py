@@ -15,7 +15,7 @@ from celltwin.twin.loader import load_scenario
 from celltwin.twin.scenario import DEFAULT_START, Scenario
 
 FIRST_SEED = 101
-_GAINS, _ALPHAS = (0.1, 0.3, 1, 3), (0.5, 1, 2, 4, 8)
+_GAINS, _ALPHAS = [0.1, 0.3, 1, 3], [0.5, 1, 2, 4, 8]
 
 
 def closed_loop(
@@ -30,7 +30,7 @@ def closed_loop(
     ]
     do_jobs(jobs, workers, "Fitting to the twin")
     planner, few = work / "twin-planner", slice(None) if budget >= 0.1 else slice(2, 3)
-    families = {
+    families: dict[str, list[list[str]]] = {
         "planner": [[f"{planner},alpha={alpha}"] for alpha in _ALPHAS[few]],
         "planner, on the paper's model": [
             [f"{planner},model=paper,alpha={alpha}"] for alpha in _ALPHAS[few][:3]

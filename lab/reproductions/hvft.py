@@ -1,4 +1,4 @@
-"""The HVFT paper (Chinchali et al., 2018): Figures 1 to 5 in its own model, then the schedulers in the twin."""
+"""The HVFT paper (Chinchali et al., 2018): Figures 1 to 5 in its own model, then in the twin."""
 
 import time
 from pathlib import Path
@@ -79,7 +79,7 @@ class Study:
         training, testing = days.split()
         model, jobs = CellModel.fit(training), []
         for name, changes in self._runs().items():
-            options = {
+            options: dict[str, Any] = {
                 "episodes": max(round(EPISODES * self._budget), 1),
                 "days": training,
                 "description": {"devices": 1},

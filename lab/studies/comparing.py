@@ -132,7 +132,7 @@ def compare(
     jobs: int | Workers | None = None,
     cluster: str | None = None,
 ) -> Comparison:
-    """Sets each arm against the first. A variant is overrides, such as "demand.scale=1.4", or a scenario file.
+    """Sets each arm against the first. A variant is overrides, such as "demand.scale=1.4", or a file.
 
     `kpi` is the one that the verdict leads with and that the ranking at `tti` is by.
     """

@@ -49,7 +49,7 @@ def sweep(
 ) -> pd.DataFrame:
     """A row for each run. One that failed has its cause under `error`.
 
-    Runs that `out` already holds are not repeated, if their scenario, files, controller and code are the same.
+    Runs that `out` holds are not repeated, if their scenario, files, controller and code are the same.
     """
     base, axes = load_scenario(scenario, overrides, seed=seed, trace=trace), parse_vary(vary)
     numbers = seeds_from(base.seed, axes.pop("seed", seeds))
@@ -137,5 +137,8 @@ def _write(folder: Path, table: pd.DataFrame, keys: list[str]) -> None:
         Section("Means, with 95 % intervals over seeds", [figures[:2], figures[2:4], figures[4:], means])
     ]
     sections += [Section("Failed runs", [failed[[*keys, "seed", "error"]]])] if len(failed) else []
-    lead = f"{len(good)} runs over {', '.join(keys) or 'seeds'}{f', and {len(failed)} that failed' if len(failed) else ''}."
+    lead = (
+        f"{len(good)} runs over "
+        f"{', '.join(keys) or 'seeds'}{f', and {len(failed)} that failed' if len(failed) else ''}."
+    )
     write_report(folder, "celltwin sweep", lead, sections)

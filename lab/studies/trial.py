@@ -74,7 +74,7 @@ def carry_out(trial: Trial) -> Score:
     setup, scenario = trial.setup, trial.setup.scenario
     paths = dict(zip(_PATH_KEYS, (scenario.network.sites, scenario.demand.trace), strict=True))
     here = {key: os.fspath(setup.moved[path]) for key, path in paths.items() if isinstance(path, str)}
-    controllers = []
+    controllers: list[Any] = []
     for name in setup.controllers:
         if name in setup.moved:
             name = os.fspath(setup.moved[name]) + suffix_of(name)

@@ -52,7 +52,7 @@ def signalled(name: str, value: float, step: float) -> float:
 
 
 def _weights(objective: str) -> dict[str, float]:
-    """ "t_min_mbps" or "t_min_mbps=1,t_std_mbps=0.5". Each KPI counts in the direction in which it is better."""
+    """From "t_min_mbps" or "t_min_mbps=1,t_std_mbps=0.5". Each KPI counts in its better direction."""
     weights = {}
     for name, _, weight in (part.partition("=") for part in objective.split(",")):
         kpi = find_kpi(name.strip())
@@ -167,7 +167,10 @@ def tune(
             columns="seeds_saved"
         )
         row = result[result["kpi"] == next(iter(weights))].iloc[0]
-        lead = f"{len(table)} changes take {row['kpi']} from {row['first']:.3g} to {row['mean']:.3g} on {len(numbers)} fresh seeds: {row['verdict']}."
+        lead = (
+            f"{len(table)} changes take {row['kpi']} from {row['first']:.3g} to "
+            f"{row['mean']:.3g} on {len(numbers)} fresh seeds: {row['verdict']}."
+        )
         history = lines(
             "Objective, each generation on a new seed",
             "",

@@ -16,7 +16,7 @@ _TOWERS = {
     "network.site_distance_m": 700,
     "link.antennas": "1x2",
 }
-CASES = {
+CASES: dict[str, tuple[str, dict[str, Any], str]] = {
     "light: city-iot at night": ("city-iot", _NIGHT | {"focus": "*"}, "30min"),
     "macro-low, busy hour": ("macro-low", _BUSY, "5min"),
     "macro-high, busy hour": ("macro-high", _BUSY, "5min"),

@@ -1,4 +1,4 @@
-"""The cases of ns-3's LTE tests, each as a scenario. ns-3's conventions are applied here, never in the twin."""
+"""The cases of ns-3's LTE tests, each as a scenario. Its conventions apply here, never in the twin."""
 
 import json
 import math
@@ -171,7 +171,7 @@ def _events(setup: Raw, limit: Raw, case: Raw) -> Figures:
     wait_ms = round(1000 * case["time_to_trigger_s"])
     _entered(state.DETAILS.index(case["event"]), levels_dbm, limits, wait_ms, np.zeros(1, state.TRIGGER), on)
 
-    edges, times_ms = np.flatnonzero(np.diff(on, prepend=False, append=False)), []
+    edges, times_ms = np.flatnonzero(np.diff(on, prepend=False, append=False)), list[int]()
     for enter_ms, leave_ms in edges.reshape(-1, 2).tolist():
         times_ms += range(enter_ms, leave_ms, round(1000 * case["report_interval_s"]))
         times_ms += [leave_ms] * (case["report_on_leave"] and leave_ms < end_ms)
@@ -217,10 +217,11 @@ def ns3_cases(path: Path = BUNDLED) -> list[Check]:
             setup, limit = (usual[name][part] | family.get(part, {}) for part in ("setup", "tolerance"))
             for number, case in enumerate(family["cases"], 1):
                 place = f"{name}, case {number}: "
-                for what, *figures in FAMILIES[name](setup, limit, case):
+                for what, expected, measured, tolerance in FAMILIES[name](setup, limit, case):
+                    label = f"{case.get('id', number)}: {what}"
                     checks.append(
-                        Check(f"ns-3 {name}", f"{case.get('id', number)}: {what}", *map(float, figures))
-                    )  # type: ignore[arg-type]
+                        Check(f"ns-3 {name}", label, float(expected), float(measured), float(tolerance))
+                    )
     except (KeyError, TypeError, AttributeError, ValueError, IndexError, ZeroDivisionError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"{path}: {place}{cause}. For the schema, see {BUNDLED}.") from None

@@ -9,7 +9,7 @@ torch.set_num_threads(1)
 
 
 class Targets:
-    """Objective i is 1 - |action - cue - target i|^2, so a preference's best action is their weighted mean."""
+    """Objective i is 1 - |action - cue - target i|^2, so the best action is their weighted mean."""
 
     horizon = 8
 
@@ -31,7 +31,7 @@ class Targets:
 
 
 class Navigation:
-    """Finn et al.'s 2-D navigation. Objectives are squared distances to corners, so a preference is a goal."""
+    """Finn et al.'s 2-D navigation. Objectives are squared distances to corners, so weights are a goal."""
 
     corners = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
     single_action_space = Box(-1, 1, (2,))

@@ -7,7 +7,7 @@ from celltwin.lab.calibration.naming import guess_from_names
 
 
 def export(path, days=6):
-    """Processor sharing with a PRB floor, written without the twin. Sector 1's shares change on the third day."""
+    """Processor sharing with a PRB floor, written without the twin. Sector 1's shares change on day 3."""
     rng, time = np.random.default_rng(0), pd.date_range("2025-05-05", periods=24 * days, freq="h")
     curve = 0.55 - 0.42 * np.cos(2 * np.pi * (time.hour - 5) / 24)
     rows = []

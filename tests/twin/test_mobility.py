@@ -5,12 +5,27 @@ from celltwin.data.errors import InputError
 from celltwin.twin import Log, Meter, Twin, load_scenario
 
 DRIVE = {
-    "network": {"sites": [{"name": "A", "x_m": 0, "y_m": 0, "azimuths_deg": [90]}, {"name": "B", "x_m": 600, "y_m": 0, "azimuths_deg": [270]}], "map_resolution_m": 1},
+    "network": {
+        "sites": [
+            {"name": "A", "x_m": 0, "y_m": 0, "azimuths_deg": [90]},
+            {"name": "B", "x_m": 600, "y_m": 0, "azimuths_deg": [270]},
+        ],
+        "map_resolution_m": 1,
+    },
     "antenna": {"model": "isotropic"},
     "propagation": {"shadowing_db": 0},
     "rrc": {"filter_coefficient": 0},
-    "ues": {"car": {"count": 1, "movement": "route", "route_m": [[100, 0], [500, 0]], "crowd_radius_m": 1, "speed_mps": 5, "traffic": "full_buffer"}},
-}  # fmt: skip
+    "ues": {
+        "car": {
+            "count": 1,
+            "movement": "route",
+            "route_m": [[100, 0], [500, 0]],
+            "crowd_radius_m": 1,
+            "speed_mps": 5,
+            "traffic": "full_buffer",
+        }
+    },
+}
 
 
 @pytest.mark.parametrize(("offset_db", "cell_offset_db"), [(0, 0), (3, 0), (3, 4)])

@@ -47,7 +47,10 @@ def test_a_mistake_is_named_before_anything_is_written(cli, tmp_path, text, says
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_from_windows_reads_as_a_clean_one(tmp_path, encoding):
-    text = 'Extends = "Macro-Low"\r\ndescription = "Straße"\r\n[Link]\r\nScheduler = "Round Robin"\r\n[ues]\r\nMoving = false\r\n'
+    text = (
+        'Extends = "Macro-Low"\r\ndescription = "Straße"\r\n[Link]\r\nScheduler '
+        '= "Round Robin"\r\n[ues]\r\nMoving = false\r\n'
+    )
     (tmp_path / "a.toml").write_bytes(text.encode(encoding))
     scenario = load_scenario(tmp_path / "a.toml")
     assert (scenario.description, scenario.link.scheduler, list(scenario.ues)) == (
@@ -59,13 +62,32 @@ def test_a_file_from_windows_reads_as_a_clean_one(tmp_path, encoding):
 
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(
-    st.sampled_from(["network", "network.sites", "ues.x", "carriers", "changes", "demand.areas", "start", "focus", "cells.S1", "roles.a", ""]),
+    st.sampled_from(
+        [
+            "network",
+            "network.sites",
+            "ues.x",
+            "carriers",
+            "changes",
+            "demand.areas",
+            "start",
+            "focus",
+            "cells.S1",
+            "roles.a",
+            "",
+        ]
+    ),
     st.recursive(
         st.one_of(st.integers(-5, 50), st.floats(), st.booleans(), st.sampled_from(["", "*", "1h", "S1"])),
-        lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["on", "at", "cells", "count", "0", "sites"]), inner, max_size=2),
+        lambda inner: (
+            st.lists(inner, max_size=2)
+            | st.dictionaries(
+                st.sampled_from(["on", "at", "cells", "count", "0", "sites"]), inner, max_size=2
+            )
+        ),
         max_leaves=4,
     ),
-)  # fmt: skip
+)
 def test_any_value_is_taken_or_refused_cleanly(key, value):
     try:
         assert load_scenario("full-buffer", {key: value}).duration_ms > 0

@@ -9,8 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
+from celltwin.twin.kernels.compiler import intrinsic
 from celltwin.twin.kernels.state import LANES
 
 Lanes = Any

@@ -16,7 +16,6 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
-    intrinsic,
     lower_builtin,
     lower_getattr_generic,
     models,
@@ -25,6 +24,7 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
+from celltwin.twin.kernels.compiler import intrinsic
 from celltwin.twin.kernels.state import SINGLE_ROW, TABLES
 
 _WORD = ir.IntType(64)
@@ -86,7 +86,7 @@ def open_net(typing: Any, address: Any) -> Any:
 class _NetAttributes(AttributeTemplate):
     key = _NetType
 
-    def generic_resolve(self, net: Any, name: str) -> Any:
+    def generic_resolve(self, net: Any, name: str) -> Any:  # type: ignore[override]
         return _TableType(name).row if name in SINGLE_ROW else _TableType(name)
 
 

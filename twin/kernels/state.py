@@ -100,7 +100,8 @@ CONFIG = _record(
     cqi_of_efficiency=("u1", STEPS_PER_BIT * 6), mcs_of_db=("u1", DB_STEPS), tbs_bits=("i4", (29, 101)),
     decode_luck_db=("f4", DECODE_DRAWS),
     # RRC
-    setup_delay_ms="i8", inactivity_timer_ms="i8", handover_preparation_ms="i8", handover_interruption_ms="i8",
+    setup_delay_ms="i8", inactivity_timer_ms="i8", handover_preparation_ms="i8",
+    handover_interruption_ms="i8",
     ping_pong_window_ms="i8", t310_ms="i8", t320_ms="i8", reestablishment_ms="i8", reselection_time_ms="i8",
     q_out="f4", q_in="f4", min_rsrp_dbm="f4", reselection_hysteresis_db="f4", higher_priority_dbm="f4",
     serving_low_dbm="f4", lower_priority_dbm="f4", filter_kept=("f4", FILTER_SAMPLES),
@@ -109,7 +110,8 @@ CONFIG = _record(
 )  # fmt: skip
 RUN = _record(now_ms="i8", fidelity="i8", key="u8", background_step="i8", scratch_db=("f4", HEARD))
 CARRIER = _record(
-    prbs="i8", parts_per_prb="i8", groups="i8", group_prbs="i8", all_groups="i8", usable_groups="i8", short_group="i8", short_by_prbs="i8",
+    prbs="i8", parts_per_prb="i8", groups="i8", group_prbs="i8", all_groups="i8",
+    usable_groups="i8", short_group="i8", short_by_prbs="i8",
     first_fading_row="i8", fading_step_per_mps="f8", cell_share="f8", load="f8", top_priority="i8",
 )  # fmt: skip
 CELL = _record(
@@ -117,7 +119,8 @@ CELL = _record(
     level_mw="f4", level_dbm="f4", rank_dbm="f4", activity="f4", busy_key="u8", busy_below="u8",
     used=("u4", HISTORY_MS),
     # The UEs that can be served, as a list through `link.next`
-    head="i4", listed="i4", blocks=("u1", HARQ_MS), settled_ms="i8", refresh_ms="i8", cqi_parts="i8", turns="i8",
+    head="i4", listed="i4", blocks=("u1", HARQ_MS), settled_ms="i8", refresh_ms="i8", cqi_parts="i8",
+    turns="i8",
     carrier="i4", curve="i4", simulated="?", changed="u1", payload="f4", quality="f4", peak_bits="f4",
     total=("i8", TOTALS), gauge=("i8", GAUGES), energy_per_part_uj="f8", load_mark="i8", recent_load="f8",
     # Settings
@@ -132,7 +135,8 @@ UE = _record(
     # Bits. `own` ones are those that a user's process asked for; they go first.
     backlog_bits="i8", own_bits="i8", delivered_bits="i8", seen_bits="i8", offered_bits="i8", key="u8",
     traffic="u1", phase="u1", listed="?", downloading="?", cell="i4", place="i4", group="i4",
-    own_mark_bits="i8", own_pending="?", queued_bits="i8", dropped_bits="i8", waited_ms="i8", last_data_ms="i8",
+    own_mark_bits="i8", own_pending="?", queued_bits="i8", dropped_bits="i8", waited_ms="i8",
+    last_data_ms="i8",
     # What the counters were last told
     booked_cell="i4", booked_presence="u1", booked_waiting="u1", booked_seen="?", booked_rrc="u1",
     # Sessions: `arrival` is the next to be offered, `session` the one in hand
@@ -162,7 +166,8 @@ BLOCK = _record(
     mcs="u1", rank="u1", attempts="u1", prbs="u1"
 )  # fmt: skip
 GROUP = _record(
-    bands="i8", quality="f4", other_carriers_ms="i8", camping=("f8", MOST_CARRIERS), first_rates="i8", fading_speed_mps="f8",
+    bands="i8", quality="f4", other_carriers_ms="i8",
+    camping=("f8", MOST_CARRIERS), first_rates="i8", fading_speed_mps="f8",
     movement="i8", speed_m_per_ms="f8", move_period_ms="i8", first_corner="i8", corners="i8",
     files_per_session="i8", file_sizes="i8", file_spread="f8", file_bits=("f8", 24),
     reading_times="i8", reading_ms=("f8", 24), patience_ms="i8",
@@ -177,7 +182,8 @@ RATES = _record(bits_per_ms=("f4", DB_STEPS), cqi_parts=("u1", DB_STEPS))
 BACKGROUND = _record(load=("f4", LOAD_KNOTS))
 JOURNAL = _record(entries="i8", grants="i8", kinds="i8", grants_from_ms="i8", grants_until_ms="i8", stop="?")
 ENTRY = _record(
-    time_ms="i8", since_ms="i8", bits="i8", ue="i4", cell="i4", target="i4", serving_dbm="f4", target_dbm="f4",
+    time_ms="i8", since_ms="i8", bits="i8", ue="i4", cell="i4", target="i4", serving_dbm="f4",
+    target_dbm="f4",
     kind="u1", detail="u1",
 )  # fmt: skip
 GRANT = _record(

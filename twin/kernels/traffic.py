@@ -120,7 +120,7 @@ def _start_file(net: Net, ue: Record) -> None:
 
 @inline
 def _end_file(net: Net, u: int) -> None:
-    """Completes or drops the file, and sets the time of the next: after reading, or now for a waiting session."""
+    """Completes or drops the file, and times the next: after reading, or now for a waiting session."""
     ue, now_ms = net.ue[u], net.run.now_ms
     group, remaining_bits = net.group[ue.group], ue.backlog_bits - ue.own_bits
     note(net, u, DOWNLOAD, DROPPED if remaining_bits else COMPLETE)

@@ -30,7 +30,7 @@ def would_flip(trigger: Record, margin_db: float, hysteresis_db: float) -> bool:
 
 @inline
 def step(trigger: Record, margin_db: float, hysteresis_db: float, wait_ms: int, now_ms: int) -> None:
-    """Call at each measurement and at `trigger.due_ms`. It flips `trigger.on` once that has been due for long."""
+    """Call at each measurement and at `trigger.due_ms`. It flips `trigger.on` when the wait is over."""
     if not would_flip(trigger, margin_db, hysteresis_db):
         trigger.due_ms = NEVER
     elif trigger.due_ms == NEVER:
