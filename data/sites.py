@@ -259,12 +259,8 @@ def _name_sectors(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         notes.append(f"{copies.sum():,} cells that repeat another's site, carrier and azimuth were left out.")
         cells = cells[~copies].copy()
     if "sector" in cells and cells["sector"].ne("").all():
-        shared = (
-            cells.groupby("sector")["site"].transform("nunique").gt(1).any()
-            or cells["sector"].str.len().max() < 3
-        )
-        if shared:
-            cells["sector"] = cells["site"] + "-" + cells["sector"]
+        shared = cells.groupby("sector")["site"].transform("nunique").gt(1) | cells["sector"].str.len().lt(3)
+        cells["sector"] = cells["sector"].where(~shared, cells["site"] + "-" + cells["sector"])
         return cells
     sectors: dict[str, list[tuple[float, set[str]]]] = {}
     names = {}

@@ -74,6 +74,7 @@ def main() -> None:
     """The console script."""
     # The arrays here are too small for BLAS's threads, which only spin and fight with --jobs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Batch systems stop a job with SIGTERM: leave things as tidy as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(invoke(sys.argv[1:]))

@@ -75,8 +75,9 @@ class Recorder:
             self.scorer.tally.due_ms, self._row_due_ms if self._sink else self._twin.duration_ms
         )
         if self._log:  # Logs must not pile up in memory.
-            busy = self._twin.scenario.output.ttis
-            self.due_ms = min(self.due_ms, self._twin.next_multiple_ms(SECOND_MS if busy else _LOG_EVERY_MS))
+            from_ms, until_ms = self._twin.scenario.output.ttis or (0, 0)
+            every_ms = SECOND_MS if from_ms - _LOG_EVERY_MS < self._twin.now < until_ms else _LOG_EVERY_MS
+            self.due_ms = min(self.due_ms, self._twin.next_multiple_ms(every_ms))
 
     def _hold(self, kind: str, item: Any, rows: int) -> None:
         self._held, self._held_rows = ((kind, item), self._held), self._held_rows + rows

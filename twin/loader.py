@@ -116,7 +116,9 @@ def _file_layers(name: str, folder: Path, chain: tuple[Path, ...]) -> list[tuple
         raise InputError(f"{label}: the files extend one another in a circle.")
     if path.stat().st_size > MOST_SCENARIO_BYTES:
         raise InputError(f"{label}: over the limit of {MOST_SCENARIO_BYTES // 10**6} MB for a scenario.")
-    text = decode(content, path) if (content := read_bytes(path)) else ""
+    if not (content := read_bytes(path)).strip():
+        raise InputError(f"{label}: the file is empty. To start one: celltwin scenarios macro-high")
+    text = decode(content, path)
     try:
         raw = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
