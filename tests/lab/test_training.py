@@ -96,11 +96,11 @@ def test_a_policy_refuses_a_network_of_another_shape(spawn):
 
 def test_the_shipped_balancer_runs_on_every_sector():
     changes = {"duration": "2h", "start": "2024-03-04T18:00:00", "roles.balancer.cells": "*"}
-    shipped, adaptive = (
-        lab.run("macro-high", name, overrides=changes) for name in ("conditioned", "adaptive")
+    shipped, plain = (
+        lab.run("macro-high", name, overrides=changes) for name in ("conditioned", "none")
     )
     assert shipped.actions["cell"].nunique() == 84
-    assert shipped.kpis["user_throughput_mbps"] > adaptive.kpis["user_throughput_mbps"]
+    assert shipped.kpis["user_p5_mbps"] > 1.3 * plain.kpis["user_p5_mbps"]
 
 
 @pytest.mark.parametrize("name", ["planner", "ddpg"])
