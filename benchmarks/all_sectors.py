@@ -15,7 +15,11 @@ def score(name, seed, trace):
     run = lab.run("macro-high", make_controllers(name), seed=seed, trace=trace, overrides=CHANGES)
     cells = run.cells.fillna({"user_throughput_mbps": 0})
     by_sector = cells.groupby(["time", cells["cell"].str.rpartition("-")[0]])["user_throughput_mbps"]
-    own = {"controller": name, "t_min_mbps": by_sector.min().mean(), "t_std_mbps": by_sector.std(ddof=0).mean()}
+    own = {
+        "controller": name,
+        "t_min_mbps": by_sector.min().mean(),
+        "t_std_mbps": by_sector.std(ddof=0).mean(),
+    }
     return run.kpis | own
 
 

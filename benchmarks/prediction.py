@@ -28,9 +28,10 @@ def main():
         fitted = lab.calibrate(export, cells=cells, out=Path(folder, "fit"))
         print(fitted.results["held_out"])
         day = {"start": "2024-03-08T00:00:00", "duration": "1d"}
+        # One seed, since another would put the hidden network's UEs elsewhere.
         for name, change in CHANGES.items():
             true, predicted = (
-                lab.compare(scenario, variants=[change], overrides=day, seeds=2).differences.set_index("kpi")
+                lab.compare(scenario, variants=[change], overrides=day, seeds=1).differences.set_index("kpi")
                 for scenario in (EXAMPLES / "town.toml", fitted.scenario)
             )
             for kpi in ("prb_utilisation", "user_throughput_mbps"):

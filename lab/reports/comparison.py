@@ -18,7 +18,8 @@ _MOST_CELLS = 30
 def write_comparison_report(folder: Path, result: "Comparison") -> None:
     table = result.differences[(result.differences["first"] != 0) | (result.differences["mean"] != 0)]
     marks = []
-    for arm, own in table[table["first"] != 0].groupby("arm", sort=False):
+    # A rare event that grows tenfold would flatten all else. The table has it.
+    for arm, own in table[table["difference"].abs() < 3 * table["first"].abs()].groupby("arm", sort=False):
         percent = {name: (100 * own[name] / own["first"]).to_numpy() for name in ("difference", "high")}
         bars = {"type": "data", "array": np.nan_to_num(percent["high"] - percent["difference"], posinf=0)}
         marks.append(
@@ -57,7 +58,7 @@ def write_comparison_report(folder: Path, result: "Comparison") -> None:
 
     by_time, by_cell = mean("by_time"), pd.DataFrame(mean("by_cell"))
     units = {
-        "t_min_mbps": "Mbit/s",
+        "lowest_cell_mbps": "Mbit/s",
         "user_throughput_mbps": "Mbit/s",
         "prb_utilisation": "share",
         "offered_mb": "MB",

@@ -97,7 +97,7 @@ def carry_out(trial: Trial) -> Score:
     by_time = sums[["offered_mb"]].assign(
         user_throughput_mbps=sums["user_mbit"] / sums["active_users"],
         prb_utilisation=cells.groupby("time")["prb_utilisation"].mean(),
-        t_min_mbps=controlled.fillna(0).groupby("time")["user_throughput_mbps"].min(),
+        lowest_cell_mbps=controlled.fillna(0).groupby("time")["user_throughput_mbps"].min(),
     )
     counted = cells[cells["time"] >= session.twin.start + timedelta(milliseconds=scenario.warm_up_ms)]
     sums = counted.groupby("cell", sort=False)[["user_mbit", "active_users"]].sum()

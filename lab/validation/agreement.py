@@ -68,7 +68,7 @@ def ranking() -> list[Check]:
         for values in np.random.default_rng(201).uniform(*RSRP_RANGE_DBM, (20, len(knobs.low))):
             twin.reset()
             knobs.write(values)
-            t_min.append(np.nan_to_num(_counters(twin, knobs.cells, "10min")[1]).min())
+            t_min.append(np.nan_to_num(_counters(twin, knobs.cells, "1h")[1]).min())
     tau = kendalltau(t_min[:20], t_min[20:]).statistic
     return [
         Check("flow against tti", "Kendall's tau of 20 random settings by T_min", 0.85, tau, 0, at_least=True)

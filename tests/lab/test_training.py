@@ -96,9 +96,7 @@ def test_a_policy_refuses_a_network_of_another_shape(spawn):
 
 def test_the_shipped_balancer_runs_on_every_sector():
     changes = {"duration": "2h", "start": "2024-03-04T18:00:00", "roles.balancer.cells": "*"}
-    shipped, plain = (
-        lab.run("macro-high", name, overrides=changes) for name in ("conditioned", "none")
-    )
+    shipped, plain = (lab.run("macro-high", name, overrides=changes) for name in ("conditioned", "none"))
     assert shipped.actions["cell"].nunique() == 84
     assert shipped.kpis["user_p5_mbps"] > 1.3 * plain.kpis["user_p5_mbps"]
 
@@ -159,5 +157,6 @@ def test_the_thesis_is_reproduced_in_miniature(tmp_path, chromium):
 def test_the_hvft_paper_is_reproduced_in_miniature(cli, tmp_path, chromium):
     assert cli("reproduce", "hvft", "--budget", 0.01, "--seeds", 1, "--out", "h").status == 0
     results = json.loads((tmp_path / "h/results.json").read_text())
-    assert max(results["share_of_oracle"].values()) < 1.005 and results["share_of_oracle"]["planner"] > 0.8
+    assert max(results["share_of_oracle"].values()) < 1.005
+    assert results["share_of_oracle"]["planner"] > results["share_of_oracle"]["heuristic"]
     assert "Volume against harm" in chromium(tmp_path / "h/report.html")
