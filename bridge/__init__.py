@@ -1,7 +1,6 @@
 """How controllers meet the twin: the protocol, both of its ends, and Gymnasium's interfaces."""
 
-from importlib import import_module
-from typing import Any
+from celltwin.data.lazy import on_first_use
 
 # Loaded on first use, so that a controller's process never imports the twin.
 _MODULES = {
@@ -18,12 +17,7 @@ _MODULES = {
     "SectorsEnv": "sectors",
 }
 __all__ = list(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = on_first_use(__name__, _MODULES)
 
 
 def _register() -> None:

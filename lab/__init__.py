@@ -1,7 +1,6 @@
 """What users call. Each command of the command line is a function of the same name here."""
 
-from importlib import import_module
-from typing import Any
+from celltwin.data.lazy import on_first_use
 
 # A module loads on first use. None may bear a function's name, or importing it would hide the function.
 _MODULES = {
@@ -23,12 +22,7 @@ _MODULES = {
     "load_run": "results",
 }
 __all__ = list(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = on_first_use(__name__, _MODULES)
 
 
 def __dir__() -> list[str]:

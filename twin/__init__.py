@@ -1,7 +1,6 @@
 """The network: scenario, radio, scheduling, RRC, traffic, counters and the SimPy engine."""
 
-from importlib import import_module
-from typing import Any
+from celltwin.data.lazy import on_first_use
 
 # Loaded on first use, so that reading a scenario does not wait for Numba.
 _MODULES = {
@@ -12,9 +11,4 @@ _MODULES = {
     "load_scenario": "loader",
 }
 __all__ = list(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = on_first_use(__name__, _MODULES)

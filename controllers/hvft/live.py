@@ -94,7 +94,7 @@ def fitted(
     """
     if method not in ("planner", "mpc", "heuristic") or model not in ("twin", "paper"):
         raise InputError("method is planner, mpc or heuristic, and model is twin or paper.")
-    known = Knowledge.load(folder)
+    known = Knowledge.load(Path(folder))
     shared = known.shared.wanting(Objective(alpha, beta, kappa))
     policy: Policy
     if method == "heuristic":

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from celltwin.controllers.catalogue import PRETRAINED, file_of, make_controllers, split_options, suffix_of
+from celltwin.controllers.catalogue import PRETRAINED, file_of, make_controllers, suffix_of
 from celltwin.data.errors import InputError
 from celltwin.lab.sources import code_digest, companions, digest, files_under, scenario_digest
 from celltwin.lab.workers import Workers
@@ -49,7 +49,7 @@ def prepare(scenario: Scenario, controllers: Sequence[str], workers: Workers) ->
         make_controllers(name)
         path = file_of(name)
         beside = companions(path) if path and path.suffix == ".py" else []
-        parts.append(digest(files_under(path or PRETRAINED / split_options(name)[0].lower(), *beside)))
+        parts.append(digest(files_under(path or PRETRAINED, *beside)))
         if path:
             moved[name] = workers.ship(path, beside)
     return Setup(scenario, tuple(controllers), moved, hashlib.sha256(repr(parts).encode()).hexdigest()[:24])
