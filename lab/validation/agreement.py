@@ -1,10 +1,11 @@
 """The shortcuts beside the full model: `flow` against `tti`, and `focus` against the whole network."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from celltwin.bridge.task import RSRP_RANGE_DBM
+from celltwin.bridge.task import LOAD_BALANCING, RSRP_RANGE_DBM
 from celltwin.lab.validation.check import Check
 from celltwin.twin.counters import Meter
 from celltwin.twin.engine import Twin
@@ -29,8 +30,7 @@ CASES: dict[str, tuple[str, dict[str, Any], str]] = {
     ),
 }
 _COUNTERS = ("prb_utilisation", "user_throughput_mbps", "handovers")
-_SETTINGS = ("imlb_target_dbm.B1", "imlb_target_dbm.B2", "imlb_target_dbm.B3", "imlb_target_dbm.B4")
-_SETTINGS_CONNECTED = ("a2_threshold_dbm", "a5_threshold1_dbm", "a5_threshold2_dbm")
+_SETTINGS = 20
 
 
 def _counters(twin: Twin, cells: Any, until: str) -> Any:
@@ -58,21 +58,24 @@ def flow_against_tti(case: str) -> list[Check]:
     )
 
 
-def ranking() -> list[Check]:
+def _t_min(fidelity: str, number: int) -> float:
+    """In the busy hour, under one of the random settings."""
+    twin = Twin("macro-high", _BUSY | {"focus": "controlled", "fidelity": fidelity}, seed=201)
+    knobs = twin.knobs(twin.blueprint.controlled, LOAD_BALANCING.settings)
+    knobs.write(np.random.default_rng(201).uniform(*RSRP_RANGE_DBM, (_SETTINGS, len(knobs.low)))[number])
+    return float(np.nan_to_num(_counters(twin, knobs.cells, "1h")[1]).min())
+
+
+RANKING_RUNS = [partial(_t_min, fidelity, n) for fidelity in ("flow", "tti") for n in range(_SETTINGS)]
+
+
+def ranking(t_min: list[float]) -> Check:
+    """From the results of RANKING_RUNS."""
     from scipy.stats import kendalltau
 
-    names, t_min = (*_SETTINGS, *_SETTINGS_CONNECTED), []
-    for fidelity in ("flow", "tti"):
-        twin = Twin("macro-high", _BUSY | {"focus": "controlled", "fidelity": fidelity}, seed=201)
-        knobs = twin.knobs(twin.blueprint.controlled, names)
-        for values in np.random.default_rng(201).uniform(*RSRP_RANGE_DBM, (20, len(knobs.low))):
-            twin.reset()
-            knobs.write(values)
-            t_min.append(np.nan_to_num(_counters(twin, knobs.cells, "1h")[1]).min())
-    tau = kendalltau(t_min[:20], t_min[20:]).statistic
-    return [
-        Check("flow against tti", "Kendall's tau of 20 random settings by T_min", 0.85, tau, 0, at_least=True)
-    ]
+    tau = kendalltau(t_min[:_SETTINGS], t_min[_SETTINGS:]).statistic
+    case = f"Kendall's tau of {_SETTINGS} random settings by T_min"
+    return Check("flow against tti", case, 0.85, tau, 0, at_least=True)
 
 
 def focus_against_whole(scenario: str) -> list[Check]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -29,7 +30,6 @@ QUICK: list[Suite] = [
 ]
 SLOW: list[Suite] = [
     partial(theory.processor_sharing, "tti"),
-    agreement.ranking,
     *(partial(agreement.flow_against_tti, case) for case in agreement.CASES),
     *(partial(agreement.focus_against_whole, name) for name in ("macro-high", "macro-low")),
 ]
@@ -50,9 +50,12 @@ def validate(
         for check in ns3_cases(Path(path))
     ]
     suites = QUICK if quick else QUICK + SLOW
+    calls: list[Callable[[], Any]] = [*suites, *([] if quick else agreement.RANKING_RUNS)]
     with output_folder(out, [FILE], overwrite=overwrite) if out else nullcontext() as folder:
-        with open_workers(jobs) as workers, progress("Validating", len(suites)) as advance:
-            checks = [check for own in workers.map(operator.call, suites, advance) for check in own] + further
+        with open_workers(jobs) as workers, progress("Validating", len(calls)) as advance:
+            results: list[Any] = workers.map(operator.call, calls, advance)
+        checks = [check for own in results[: len(suites)] for check in own] + further
+        checks += [] if quick else [agreement.ranking(results[len(suites) :])]
         columns = ["family", "case", "expected", "measured", "tolerance", "passed"]
         table = pd.DataFrame(
             [[getattr(check, name) for name in columns] for check in checks], columns=columns
