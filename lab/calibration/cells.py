@@ -87,7 +87,7 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
     cells = cells.reindex(columns=[*COLUMNS, *(name for name in MOBILITY if name in cells), GUESSED]).assign(
         cell=names
     )
-    marks = [set(text.split()) for text in cells[GUESSED].fillna("").astype("str")]
+    marks = [set(text.split()) for text in cells[GUESSED].astype("str").fillna("")]
 
     def fill(column: str, values: object, *, guess: bool = True) -> None:
         kind = "str" if column in ("site", "sector", "band") else float

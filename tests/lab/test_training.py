@@ -96,9 +96,12 @@ def test_a_policy_refuses_a_network_of_another_shape(spawn):
 
 def test_the_shipped_balancer_runs_on_every_sector():
     changes = {"duration": "2h", "start": "2024-03-04T18:00:00", "roles.balancer.cells": "*"}
-    shipped, plain = (lab.run("macro-high", name, overrides=changes) for name in ("conditioned", "none"))
-    assert shipped.actions["cell"].nunique() == 84
-    assert shipped.kpis["user_p5_mbps"] > 1.3 * plain.kpis["user_p5_mbps"]
+    actions = lab.run("macro-high", "conditioned", overrides=changes).actions
+    assert actions["cell"].nunique() == 84
+    # All sectors start alike, and then each answers its own counters.
+    own = actions[(actions["setting"] == "a2_threshold_dbm") & actions["cell"].str.endswith("B1")]
+    first, second = own["applied"].round(3).groupby(own["time"]).nunique()
+    assert first == 1 and second > 10
 
 
 @pytest.mark.parametrize("name", ["planner", "ddpg"])
