@@ -121,7 +121,7 @@ def main() -> None:
             options = layout(table, path)
             bare_s = best_s(partial(pd.read_csv, path, **options))
             read_s = best_s(partial(import_table, path))
-            whole_s = best_s(partial(import_table, path, out))
+            whole_s = best_s(partial(import_table, path, out, overwrite=True))
             script_s = best_s(command("-c", f"import pandas; pandas.read_csv({str(path)!r}, **{options})"))
             cli_s = best_s(
                 command("-c", "from celltwin.lab.cli import main; main()", "import", path, "--out", out)

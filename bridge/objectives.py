@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from celltwin.bridge.link import Array
 from celltwin.data.errors import InputError, nearest_choice
+from celltwin.data.spread import deviation
 
 Reward = Callable[[Mapping[str, Array]], float]
 THROUGHPUT = "user_throughput_mbps"
@@ -17,13 +18,6 @@ class Objective:
     reward: Reward
 
 
-def _deviation(values: Array) -> float:
-    # NumPy's std takes longer than a whole training window.
-    numbers = values.tolist()
-    mean = sum(numbers) / len(numbers)
-    return (sum((number - mean) ** 2 for number in numbers) / len(numbers)) ** 0.5
-
-
 def t_min(scale_mbps: float = 4.9) -> Objective:
     """The thesis' first reward."""
     return Objective((THROUGHPUT,), lambda c: min(c[THROUGHPUT].tolist()) / scale_mbps)
@@ -31,7 +25,7 @@ def t_min(scale_mbps: float = 4.9) -> Objective:
 
 def t_std(scale: float = 2.4) -> Objective:
     """The thesis' second reward."""
-    return Objective((THROUGHPUT,), lambda c: 1 / (scale * (1 + _deviation(c[THROUGHPUT]))))
+    return Objective((THROUGHPUT,), lambda c: 1 / (scale * (1 + deviation(c[THROUGHPUT].tolist()))))
 
 
 def throughput(scale_mbps: float = 10.0) -> Objective:

@@ -105,7 +105,7 @@ class Recorder:
             self._hold(name, table, len(table) + 100)
 
     def note(self, order: Order) -> None:
-        if self._sink and (order.asked is None or order.asked.any() or order.handovers):
+        if self._sink and (order.asked is None or order.handovers or np.count_nonzero(order.asked)):
             record = order, int(self._twin.now), order.seat.knobs.read(), dict(order.seat.begun)
             self._hold("actions", record, len(order.values))
 

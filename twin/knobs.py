@@ -36,7 +36,9 @@ class Knobs:
         ]
         self._word = (np.array(words, int)[:, None] + _WORDS * cells).ravel()
         self._cell = np.tile(cells, len(settings))
-        self._reach = np.repeat([_REACH.get(name, state.OWN_UES) for name in settings], len(cells))
+        self._reach = np.array([_REACH.get(name, state.OWN_UES) for name in settings], np.uint8).repeat(
+            len(cells)
+        )
         self.low, self.high, self.whole = (
             np.repeat(
                 np.array([getattr(blueprint.settings[name], trait) for name in settings], kind), len(cells)
@@ -55,7 +57,7 @@ class Knobs:
         valid = (values >= self.low) & (values <= self.high)
         if self._any_whole:
             valid &= ~self.whole | (values == np.rint(values))
-        if not valid.all():
+        if np.count_nonzero(valid) < len(valid):
             index = int(valid.argmin())
             name = self.settings[index // len(self.cells)]
             setting, cell = (
@@ -69,12 +71,12 @@ class Knobs:
 
     def write(self, values: Array) -> None:
         """Takes checked values. One that is already in force disturbs nothing."""
-        new = np.flatnonzero(values != self.read())
+        new = (values != self.read()).nonzero()[0]
         if not new.size:
             return
         self._floats[self._word[new]] = values[new]
         if self._any_whole:
             whole = new[self.whole[new]]
             self._integers[self._word[whole]] = values[whole]
-        np.maximum.at(self._changed, self._cell[new], self._reach[new].astype(np.uint8))
+        np.maximum.at(self._changed, self._cell[new], self._reach[new])
         self._apply()

@@ -1,11 +1,12 @@
 """A run's key figures, from the end of its warm-up."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from celltwin.data.spread import deviation
 from celltwin.twin.counters import Meter
 from celltwin.twin.kernels import state
 from celltwin.twin.propagation import Array
@@ -45,8 +46,7 @@ KPIS = {
 _THROUGHPUT, _MEANS = "user_throughput_mbps", ("spectral_efficiency", "prb_utilisation")
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(NamedTuple):
     due_ms: int
     first: tuple[Array, Array] | None = None
     """The cells' totals and the UEs' readings when the warm-up ended."""
@@ -69,23 +69,20 @@ class Scorer:
             self.look()
 
     def look(self) -> None:
-        twin, tally, totals = self._twin, self.tally, self._controlled.totals()
-        if tally.mark is None:
-            # What is offered at time zero belongs to the run.
-            first = self._all.totals() * (twin.now > 0), twin.ue_readings()
-            tally = replace(tally, first=first)
-        else:
-            tally = self._with_period(totals)
+        twin, totals = self._twin, self._controlled.totals()
         due_ms = twin.next_multiple_ms(twin.blueprint.period_ms)
-        self.tally = replace(tally, due_ms=due_ms, mark=totals)
+        if self.tally.first is None:
+            # What is offered at time zero belongs to the run.
+            self.tally = Tally(due_ms, (self._all.totals() * (twin.now > 0), twin.ue_readings()), totals)
+        else:
+            self.tally = self._with_period(totals, due_ms)
 
-    def _with_period(self, totals: Array) -> Tally:
+    def _with_period(self, totals: Array, due_ms: int = 0) -> Tally:
         tally, change = self.tally, totals - self.tally.mark
-        if not change[0, state.ELAPSED_MS]:
-            return tally
-        mbps = self._controlled.values(change, 0.0)[0]
-        sums = tally.periods + 1, tally.t_min_mbps + mbps.min(), tally.t_std_mbps + mbps.std()
-        return Tally(tally.due_ms, tally.first, tally.mark, *sums)
+        counts = bool(change[0, state.ELAPSED_MS])
+        mbps = self._controlled.values(change, 0.0)[0].tolist()
+        sums = tally.periods + counts, tally.t_min_mbps + min(mbps), tally.t_std_mbps + deviation(mbps)
+        return Tally(due_ms, tally.first, totals, *sums)
 
     def kpis(self) -> dict[str, float]:
         """Up to now. A throughput is 0 if nobody wanted anything. Inside the warm-up all are NaN."""

@@ -19,6 +19,7 @@ _MAST_CLEARANCE_M = 35.0
 _DISC_SIDES = 24
 _GAP_PATTERN_MS = 480
 _FINEST_PIXEL_M, _PIXELS_ACROSS_HOME = 10.0, 60
+_QUICK_SPOTS = 3e6  # Pixels times carriers that take seconds to work out.
 _TRAFFIC = {"none": state.NO_TRAFFIC, "ftp": state.FTP, "full_buffer": state.FULL_BUFFER, "iot": state.IOT}
 
 
@@ -38,10 +39,7 @@ class Population:
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint, self._layout = blueprint, blueprint.layout
         self.group_names, self.groups = list(blueprint.scenario.ues), list(blueprint.scenario.ues.values())
-        typical_m = 2 * float(np.median(abs(self._layout.sector_reach_m)))
-        self.pixel_m = blueprint.scenario.network.map_resolution_m or max(
-            _FINEST_PIXEL_M, float(round(typical_m / _PIXELS_ACROSS_HOME))
-        )
+        self.pixel_m = blueprint.scenario.network.map_resolution_m or self._fitting_pixel_m()
         self._homes: dict[tuple[Any, ...], int] = {}
         self._discs: list[tuple[complex, float]] = []
         self._corners: list[tuple[float, float]] = []
@@ -69,6 +67,12 @@ class Population:
         self.camping_draw = ((self.key / 2**63 + numbers * (math.sqrt(5) - 1) / 2) % 1).clip(0, 1 - 1e-6)
         self.key += numbers
         self.traffic = np.array([_TRAFFIC[group.traffic] for group in self.groups], int)[self.group]
+
+    def _fitting_pixel_m(self) -> float:
+        side_m = abs(self._layout.sector_reach_m)
+        area_m2 = 1.5 * math.sqrt(3) * (side_m**2).sum() * len(self._layout.bands)
+        wanted_m = max(2 * np.median(side_m) / _PIXELS_ACROSS_HOME, math.sqrt(area_m2 / _QUICK_SPOTS))
+        return max(_FINEST_PIXEL_M, float(round(wanted_m)))
 
     def _home(self, centre_m: complex, radius_m: float, mast_m: complex | None = None) -> int:
         """A hexagon with a corner at the mast, or else a disc."""

@@ -85,7 +85,7 @@ class Network(Section):
     terrain_seed: Seed = 1
     """Draws the shadowing. It belongs to the network, so runs with other seeds meet the same streets."""
     map_resolution_m: float | None = Field(None, ge=1, le=1000)
-    """The side of a pixel of the radio map. By default 10 m, or more where sectors are large."""
+    """The side of a pixel of the radio map. By default 10 m, or more for large sectors or networks."""
 
 
 class Carrier(CellSettings):
