@@ -124,7 +124,15 @@ def main() -> None:
             whole_s = best_s(partial(import_table, path, out, overwrite=True))
             script_s = best_s(command("-c", f"import pandas; pandas.read_csv({str(path)!r}, **{options})"))
             cli_s = best_s(
-                command("-c", "from celltwin.lab.cli import main; main()", "import", path, "--out", out)
+                command(
+                    "-c",
+                    "from celltwin.lab.cli import main; main()",
+                    "import",
+                    path,
+                    "--out",
+                    out,
+                    "--overwrite",
+                )
             )
             print(
                 f"{layout.__name__:10}{bare_s:10.2f}{read_s:10.2f} {read_s / bare_s:4.1f}x"
