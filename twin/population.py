@@ -71,7 +71,7 @@ class Population:
     def _fitting_pixel_m(self) -> float:
         side_m = abs(self._layout.sector_reach_m)
         area_m2 = 1.5 * math.sqrt(3) * (side_m**2).sum() * len(self._layout.bands)
-        wanted_m = max(2 * np.median(side_m) / _PIXELS_ACROSS_HOME, math.sqrt(area_m2 / _QUICK_SPOTS))
+        wanted_m = max(2 * float(np.median(side_m)) / _PIXELS_ACROSS_HOME, math.sqrt(area_m2 / _QUICK_SPOTS))
         return max(_FINEST_PIXEL_M, float(round(wanted_m)))
 
     def _home(self, centre_m: complex, radius_m: float, mast_m: complex | None = None) -> int:
