@@ -90,7 +90,7 @@ class Seat:
     def restart(self) -> None:
         """Counts from now, and is next due at the start of a period."""
         twin = self._twin
-        self.step = -(-round(twin.now * twin.blueprint.speedup) // self.period_ms)
+        self.step = -(-twin.clock_ms // self.period_ms)
         self.meter.mark, self.begun = self.meter.totals(), dict[str, str]()
         self._plan()
 

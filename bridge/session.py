@@ -35,8 +35,9 @@ class Onlooker(Protocol):
 
 
 class Session:
-    def __init__(self, twin: Twin, onlooker: Onlooker | None = None) -> None:
-        self.twin, self.onlooker = twin, onlooker
+    def __init__(self, twin: Twin) -> None:
+        self.twin = twin
+        self.onlooker: Onlooker | None = None
         self.seats: list[Seat] = []
         self.unattended_periods: Counter[str] = Counter()
         """By role, the periods that passed after its controller was lost."""
@@ -79,13 +80,9 @@ class Session:
         """Goes on without the seat's controller, as its role says."""
         seat.lost = True
         answered = any(order.seat is seat and order.step == seat.step - 1 for _, order in self._orders)
-        self.unattended_periods[seat.role] += not answered and seat.latest.time_ms >= self._clock_ms
+        self.unattended_periods[seat.role] += not answered and seat.latest.time_ms >= self.twin.clock_ms
         if seat.rules.on_loss == "fallback":
             self.place(seat.order(seat.own_settings(), None))
-
-    @property
-    def _clock_ms(self) -> int:
-        return round(self.twin.now * self.twin.blueprint.speedup)
 
     def place(self, order: Order) -> None:
         self._orders.append((order.asked_ms + self.twin.simulated_ms(order.seat.rules.delay_ms), order))

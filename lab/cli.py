@@ -11,7 +11,7 @@ import typer
 from celltwin.data.errors import BridgeError, InputError
 from celltwin.lab.errors import WorkError
 
-# Each command's module in lab/commands, whose `command` is a function or a Typer of subcommands.
+# Each command's module in lab/commands, whose `command` is the function to call.
 COMMANDS = {
     "run": "run",
     "serve": "serve",
@@ -35,11 +35,7 @@ def build(names: Sequence[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_about)
     for name in names:
-        command = import_module(f"celltwin.lab.commands.{COMMANDS[name]}").command
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name)(command)
+        app.command(name)(import_module(f"celltwin.lab.commands.{COMMANDS[name]}").command)
     return app
 
 

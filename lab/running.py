@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from celltwin.bridge.controller import Controller
-from celltwin.controllers.catalogue import file_of
+from celltwin.controllers.catalogue import file_of, make_controllers
 from celltwin.data.errors import InputError
 from celltwin.lab.children import started
 from celltwin.lab.folders import output_folder
@@ -55,7 +55,6 @@ def run(
         children = stack.enter_context(started(names)) if given and given == names else None
         from celltwin.bridge.local import seat_locally
         from celltwin.bridge.session import Session
-        from celltwin.controllers.catalogue import make_controllers
         from celltwin.lab.episode import Episode
         from celltwin.twin.engine import Twin
 

@@ -56,6 +56,11 @@ class Twin(simpy.Environment):
 
     # Time
 
+    @property
+    def clock_ms(self) -> int:
+        """How far the scenario's clock has run, which training windows make faster than `now`."""
+        return round(self.now * self.blueprint.speedup)
+
     def simulated_ms(self, clock_ms: int) -> int:
         """The two differ only with training windows."""
         return round(clock_ms / self.blueprint.speedup)

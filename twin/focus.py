@@ -11,9 +11,8 @@ from celltwin.twin.radio_map import RadioMap, element_dbm
 from celltwin.twin.tables import Tables, watch_tables
 
 _MARGIN_DB, _NEAR_M = 2.0, 15.0
-_BUSY_SLOT_BITS = (
-    13  # 8 s, about a session. Quicker changes would average out within a download, and flatter it.
-)
+# 8 s, about a session. Quicker changes would average out within a download, and flatter it.
+_BUSY_SLOT_BITS = 13
 _PILOT_DROPS, _PILOT_SETTLE_MS, _PILOT_MS = 10, 30_000, 120_000
 
 

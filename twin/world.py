@@ -1,6 +1,6 @@
 """All that a scenario fixes, built once and shared by its twins: the kernels' tables at time zero."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,10 +35,6 @@ class World:
         if blueprint.focused:
             whole = self._build(np.arange(len(people.names)), flow=True)
             focus.narrow(self.tables, whole, blueprint, distance_m)
-
-    @cached_property
-    def ue_index(self) -> dict[str, int]:
-        return {name: u for u, name in enumerate(self.ue_names)}
 
     def _build(self, ues: Array, *, flow: bool) -> Tables:
         scenario, layout, people = self.scenario, self.layout, self.people

@@ -59,9 +59,8 @@ class SharedCell:
                 'No IoT device is served by the hvft role\'s cells. Add a UE group with traffic = "iot".'
             )
         devices = max(backlogged.sum() / rate.sum(), 1.0)
-        light = users <= np.median(
-            users
-        )  # Where a planner sends. In overload, users give up and hide the harm.
+        # Where a planner sends. In overload, users give up and hide the harm.
+        light = users <= np.median(users)
         slowing = (slowed_users - users)[light].sum() / (devices * rate * users)[light].sum()
         start = cls(paper, devices, iot_mb.max(), 1.0, slowing)
         best = least_squares(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from celltwin.data.bands import named_mhz, usual_bandwidth_mhz
+from celltwin.data.bands import BANDWIDTH_MHZ_BY_PRBS, named_mhz, usual_bandwidth_mhz
 from celltwin.data.columns import Vocabulary
 from celltwin.data.counters import Counters
 from celltwin.data.coverage import some
@@ -16,7 +16,6 @@ from celltwin.data.sheets import as_labels, read_sheets
 from celltwin.data.sites import name_carriers, place_in_metres, read_site_columns
 from celltwin.lab.calibration.naming import guess_from_names
 from celltwin.twin.layout import hexagonal_sites
-from celltwin.twin.scenario import PRBS_BY_BANDWIDTH_MHZ
 from celltwin.twin.settings import SETTINGS
 
 GUESSED = "guessed"
@@ -55,7 +54,8 @@ def _given(path: Path, names: list[str], notes: list[str]) -> pd.DataFrame:
         raise InputError(
             f"{sheet.place(twice.idxmax())}: {cells['cell'][twice].iloc[0]} is listed twice. Keep one row."
         )
-    if missing := [name for name in names if name.casefold() not in set(keys)]:
+    listed = set(keys)
+    if missing := [name for name in names if name.casefold() not in listed]:
         if len(missing) == len(names):
             raise InputError(f"{path}: none of its cells is in the export, which has {some(names)}.")
         notes.append(f"{path.name} lacks {some(missing)}, so those were guessed.")
@@ -80,9 +80,7 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
         .last()
     )
     labels = labels.reindex(names).reset_index(drop=True).rename(columns={"carrier": "band"})
-    labels["bandwidth_mhz"] = (
-        labels.pop("prbs").round().map({prbs: mhz for mhz, prbs in PRBS_BY_BANDWIDTH_MHZ.items()})
-    )
+    labels["bandwidth_mhz"] = labels.pop("prbs").round().map(BANDWIDTH_MHZ_BY_PRBS)
     cells = _given(path, names, notes) if path else pd.DataFrame(index=labels.index)
     cells = cells.reindex(columns=[*COLUMNS, *(name for name in MOBILITY if name in cells), GUESSED]).assign(
         cell=names

@@ -25,7 +25,7 @@ def write_run_report(folder: Path, run: Run, twin: Twin) -> Path:
     zoom = scenario.zoom_at_ms is not None
     lead = (
         f"{count} cells for "
-        f"{format_span(round(twin.now * twin.blueprint.speedup) - scenario.output.skip_ms)} "
+        f"{format_span(twin.clock_ms - scenario.output.skip_ms)} "
         f"from {cells['time'].iloc[0]:%a %Y-%m-%d %H:%M} at {'tti' if zoom else scenario.fidelity}, "
         f"with {' and '.join(summary['controllers']) or 'no controller'}: users got "
         f"{kpis['user_throughput_mbps']:.1f} Mbit/s, at {kpis['prb_utilisation']:.0%} PRB use."

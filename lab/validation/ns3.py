@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from celltwin.data.bands import BANDWIDTH_MHZ_BY_PRBS
 from celltwin.data.errors import InputError, nearest_choice
 from celltwin.data.text import decode, read_bytes
 from celltwin.lab.validation.check import Check
@@ -18,7 +19,7 @@ from celltwin.twin.link import noise_dbm
 from celltwin.twin.log import Log
 from celltwin.twin.propagation import UE_HEIGHT_M, antenna_gain_db
 from celltwin.twin.radio_map import element_dbm
-from celltwin.twin.scenario import PRBS_BY_BANDWIDTH_MHZ, Antenna
+from celltwin.twin.scenario import Antenna
 
 BUNDLED = Path(__file__).with_name("ns3.json")
 Raw = dict[str, Any]
@@ -29,7 +30,7 @@ _NOTHING_SENT = -1
 
 def free_space(setup: Raw, sites_m: list[float], ues_m: list[float], loss_db: float = 0, **link: Any) -> Raw:
     """A scenario of isotropic sites and full-buffer UEs on a line, with no fading."""
-    bandwidth_mhz = {prbs: mhz for mhz, prbs in PRBS_BY_BANDWIDTH_MHZ.items()}[setup["n_prb"]]
+    bandwidth_mhz = BANDWIDTH_MHZ_BY_PRBS[setup["n_prb"]]
     carrier = {"frequency_mhz": setup["carrier_frequency_hz"] / 1e6, "bandwidth_mhz": bandwidth_mhz}
     sites = [{"name": f"S{n}", "x_m": x_m, "y_m": 0, "azimuths_deg": [0]} for n, x_m in enumerate(sites_m)]
     plain = {
