@@ -44,12 +44,12 @@ def test_a_tutorial_runs(tmp_path, number, says):
     assert done.returncode == 0 and says in done.stdout, done.stdout[-2000:] + done.stderr
 
 
-@pytest.mark.parametrize("page", ["scenarios.md", "controllers.md", "studies.md"])
+@pytest.mark.parametrize("page", ["scenarios.md", "runs.md", "controllers.md", "studies.md"])
 def test_a_pages_python_and_toml_run(page, tmp_path, monkeypatch):
     from celltwin.twin import Twin
 
     monkeypatch.chdir(tmp_path)
-    assert blocks(page, "python")
+    assert blocks(page, "python") or blocks(page, "toml")
     for code in blocks(page, "python"):
         exec(code, {})
     for text in blocks(page, "toml"):

@@ -119,6 +119,7 @@ class Blueprint:
         scenario, layout = self.scenario, self.layout
         defaults = self.flattened(CellSettings(), "", CellSettings.model_fields)
         values = {name: np.full(len(layout.plans), value, float) for name, value in defaults.items()}
+        values["tilt_deg"] = layout.usual_tilt_deg.copy()
 
         def lay(cells: Any, given: dict[str, float]) -> None:
             for name, value in given.items():
@@ -139,7 +140,6 @@ class Blueprint:
             cells, values = self.layout.select(change.cells, f"{key}.cells"), self.flattened(change, key)
             if not values:
                 raise InputError(f"{key}: give a setting to change, such as on = false.")
-            self.check_in_focus(cells, values, key)
             yield round(change.at_ms / self.speedup), cells, values
         if self.scenario.zoom_at_ms is not None:
             yield round(self.scenario.zoom_at_ms / self.speedup), self.controlled, {}

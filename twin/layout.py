@@ -68,6 +68,7 @@ class Layout:
             )
         self.azimuth_deg = np.array([plan.azimuth_deg for plan in plans])
         self.height_m = np.array([plan.height_m for plan in plans])
+        self.usual_tilt_deg = np.full(len(plans), 15.0)
         self.first_cell = np.unique(self.sector, return_index=True)[1]
         """Of each sector."""
         self.site_m = np.array([plans[c].place_m for c in np.unique(self.site, return_index=True)[1]])
@@ -202,7 +203,7 @@ def _from_table(path: Path, network: Network, bands: dict[str, Band]) -> Layout:
     """A row that names no carrier stands for a cell on each of the scenario's."""
     from celltwin.data.sites import read_sites
 
-    table = read_sites(path, network.area)
+    table = read_sites(path, network.area, columns=network.columns)
     cells, notes = table.cells.copy(), list(table.notes)
     defaults = {"azimuth_deg": "spread evenly", "height_m": "from network.height_m"}
     for column, source in (

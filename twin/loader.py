@@ -71,7 +71,7 @@ def load_scenario(
     return scenario
 
 
-def dump_scenario(scenario: Scenario) -> str:
+def dump_scenario(scenario: Scenario, folder: Path | None = None) -> str:
     """TOML with every default written out, which loads to the same scenario."""
     return tomli_w.dumps(_as_raw(scenario))
 

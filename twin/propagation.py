@@ -93,7 +93,9 @@ class Terrain:
             direct_m = np.maximum(np.hypot(distance_m, mast_m - UE_HEIGHT_M), 1e-3)
             path_db = 20 * np.log10(4 * np.pi * direct_m * 2e9 / _LIGHT_MPS)
             path_db = np.maximum(path_db, -band_loss_db(model, frequency_mhz))
-        return path_db + model.penetration_db + self.shadowing_db(place_m, site), UE_HEIGHT_M
+        return path_db + (20 if model.penetration_db is None else model.penetration_db) + self.shadowing_db(
+            place_m, site
+        ), UE_HEIGHT_M
 
     def _urban_macro(
         self, place_m: Array, site: Array, distance_m: Array, mast_m: Array, ghz: float

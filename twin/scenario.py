@@ -77,6 +77,8 @@ class Network(Section):
     """A hexagonal grid of 1, 7, 19, 37, ... sites, the path of a site table, or a list of sites."""
     area: tuple[float, float, float, float] | None = None
     """Keep only this part of a site table: west, south, east, north, in the table's own coordinates."""
+    columns: dict[str, str] = {}
+    """Which column of a site table holds what, as in `{ azimuth_deg = "ANT_DIR" }`."""
     site_distance_m: float = Field(500.0, ge=20, le=50_000)
     """Between neighbouring sites of the grid. Elsewhere, it sizes the sectors of a site that stands alone."""
     wrap_around: bool = True
@@ -116,7 +118,8 @@ class Propagation(Section):
 
     model: Literal["macro", "uma", "free_space"] = "macro"
     """`macro` is TR 36.814's case 1. `uma` is TR 36.873's 3D-UMa, which has its own shadowing and walls."""
-    penetration_db: float = Field(20.0, ge=0, le=200)
+    penetration_db: float | None = Field(None, ge=0, le=200)
+    """Through walls. By default 20, or with a site table what the band and the spacing of sites allow."""
     shadowing_db: float = Field(8.0, ge=0, le=20)
     shadowing_distance_m: float = Field(50.0, ge=1, le=5000)
     """Over this distance the correlation of shadowing falls to 1/e."""
@@ -378,6 +381,8 @@ class Scenario(Section):
     """For training only: simulate this long in place of each control period."""
     controllers: Annotated[list[Annotated[str, AfterValidator(_no_code)]], BeforeValidator(_listed)] = []
     """Started by `celltwin run` unless `--controller` names others."""
+    needs_setup: bool = False
+    """The run had SimPy processes of your own, which a file cannot hold. It is repeated only with `setup`."""
     network: Network = Network()
     carriers: dict[str, Carrier] = Field(_DEFAULT_CARRIERS, min_length=1, max_length=MOST_CARRIERS)
     settings: CellSettings = CellSettings()

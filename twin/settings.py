@@ -119,7 +119,7 @@ class CellSettings(LiveSettings):
     """All that a scenario can say about a cell."""
 
     tilt_deg: float = Field(15.0, ge=-30, le=90)
-    """Downtilt of the antenna."""
+    """Downtilt of the antenna. With a site table, the default follows the mast and the spacing of sites."""
     quality_offset_db: float = Field(0.0, ge=-40, le=40)
     """Added to the SINR of the cell's data, to match a measured cell."""
     overhead: float = Field(0.0, ge=0, le=0.95)
