@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import tomli_w
 from pydantic import ValidationError
@@ -24,6 +24,14 @@ Raw = dict[str, Any]
 MOST_SCENARIO_BYTES = 50 * 10**6
 _PATH_KEYS = (("demand", "trace"), ("network", "sites"))
 _BUNDLED = Path(str(files("celltwin.scenarios")))
+
+
+class Layer(NamedTuple):
+    """One file, dict or `--set`. Later layers lie over earlier ones."""
+
+    label: str
+    raw: Raw
+    file: Path | None = None
 
 
 def bundled_scenarios() -> dict[str, str]:
@@ -49,17 +57,13 @@ def load_scenario(
     changes |= {} if trace is None else {"demand.trace": str(trace)}
     if isinstance(source, Scenario) and not changes:
         return source
-    if isinstance(source, Scenario | Mapping):
-        given = _as_raw(source) if isinstance(source, Scenario) else copy.deepcopy(dict(source))
-        layers = _layers("scenario", given, Path(), ())
-    else:
-        layers = _file_layers(str(source), Path(), ())
-    label, raw = layers[-1][0], Raw()
-    for _, layer in layers:
-        raw = _merged(raw, layer)
+    layers = _source_layers(source, Path())
+    label, raw = layers[-1].label, Raw()
+    for layer in layers:
+        raw = _merged(raw, layer.raw)
     for key, value in changes.items():
-        layers.append(("--set", _anchored(_canonical(_nested(key, value), Scenario, "--set"), Path())))
-        raw = _merged(raw, layers[-1][1])
+        layers.append(Layer("--set", _anchored(_canonical(_nested(key, value), Scenario, "--set"), Path())))
+        raw = _merged(raw, layers[-1].raw)
     try:
         scenario = Scenario.model_validate(raw)
     except ValidationError as error:
@@ -69,6 +73,13 @@ def load_scenario(
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
     return scenario
+
+
+def source_files(source: Source) -> list[Path]:
+    """The scenario's own file, if it has one, and those that it extends."""
+    if isinstance(source, Scenario):
+        return []
+    return [layer.file for layer in reversed(_source_layers(source, Path())) if layer.file]
 
 
 def dump_scenario(scenario: Scenario, folder: Path | None = None) -> str:
@@ -102,7 +113,14 @@ def _as_raw(scenario: Scenario) -> Raw:
     return scenario.model_dump(by_alias=True, exclude_none=True)
 
 
-def _file_layers(name: str, folder: Path, chain: tuple[Path, ...]) -> list[tuple[str, Raw]]:
+def _source_layers(source: Source, folder: Path) -> list[Layer]:
+    if isinstance(source, Scenario | Mapping):
+        given = _as_raw(source) if isinstance(source, Scenario) else copy.deepcopy(dict(source))
+        return _layers("scenario", given, folder, ())
+    return _file_layers(str(source), folder, ())
+
+
+def _file_layers(name: str, folder: Path, chain: tuple[Path, ...]) -> list[Layer]:
     path, label = folder / name, str(folder / name)
     if not path.is_file() or path.resolve() in chain[-1:]:
         if name.lower() in bundled_scenarios():
@@ -129,7 +147,7 @@ def _file_layers(name: str, folder: Path, chain: tuple[Path, ...]) -> list[tuple
     return _layers(label, raw, path.parent, (*chain, path.resolve()))
 
 
-def _layers(label: str, raw: Raw, folder: Path, chain: tuple[Path, ...]) -> list[tuple[str, Raw]]:
+def _layers(label: str, raw: Raw, folder: Path, chain: tuple[Path, ...]) -> list[Layer]:
     """The scenarios that this one extends, and then itself."""
     raw = _canonical(raw, Scenario, label)
     if isinstance(version := raw.get("version"), int) and version > FORMAT_VERSION:
@@ -138,7 +156,7 @@ def _layers(label: str, raw: Raw, folder: Path, chain: tuple[Path, ...]) -> list
     try:
         return [
             *(_file_layers(str(parent), folder, chain) if parent else []),
-            (label, _anchored(raw, folder)),
+            Layer(label, _anchored(raw, folder), chain[-1] if chain else None),
         ]
     except InputError as error:
         raise InputError(f"{label}: extends {error}") from None
@@ -236,7 +254,7 @@ def _hint(key: str, fields: Raw) -> str:
     return nearest_choice(key, fields)
 
 
-def _explained(error: ValidationError, layers: list[tuple[str, Raw]], label: str) -> str:
+def _explained(error: ValidationError, layers: list[Layer], label: str) -> str:
     # Of the alternatives of a union, the one that got furthest is the one that was meant.
     problem = max(error.errors(), key=lambda one: len(one["loc"]))
     place = [
@@ -244,7 +262,7 @@ def _explained(error: ValidationError, layers: list[tuple[str, Raw]], label: str
         for part in problem["loc"]
         if not re.search(r"\[|^(constrained-)?(int|str|float)$", str(part))
     ]
-    label = next((name for name, layer in reversed(layers) if place and _holds(layer, place)), label)
+    label = next((name for name, layer, _ in reversed(layers) if place and _holds(layer, place)), label)
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if problem["type"] == "missing":
         message = "is required"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from celltwin.data.errors import InputError
 from celltwin.lab import run
 from celltwin.twin import Twin, load_scenario
-from celltwin.twin.loader import bundled_scenarios, dump_scenario
+from celltwin.twin.loader import bundled_scenarios, dump_scenario, source_files
 
 
 @pytest.mark.parametrize("name", bundled_scenarios())
@@ -58,6 +58,14 @@ def test_a_file_from_windows_reads_as_a_clean_one(tmp_path, encoding):
         "round_robin",
         ["static"],
     )
+
+
+def test_a_scenario_names_the_files_that_it_comes_from(tmp_path):
+    (tmp_path / "base.toml").write_text('duration = "1s"')
+    (tmp_path / "scenario.toml").write_text('extends = "base.toml"')
+    assert source_files(tmp_path) == [tmp_path / "scenario.toml", tmp_path / "base.toml"]
+    assert source_files({"extends": str(tmp_path / "base.toml")}) == [tmp_path / "base.toml"]
+    assert source_files({"duration": "1s"}) == []
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
