@@ -13,15 +13,18 @@ def command(
     jobs: o.Jobs = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Set the twin beside outside references. Exit 1 on any miss."""
+    """Set the twin beside outside references, closed forms and itself. Exit 1 on any miss."""
     from celltwin.lab.console import print_table
     from celltwin.lab.folders import REPORT, new_folder
-    from celltwin.lab.validation.validating import validate, with_verdicts
+    from celltwin.lab.validation.validating import headline, validate, with_verdicts
 
     out = out or new_folder("validate")
     table = validate(cases=cases or (), quick=quick, out=out, jobs=jobs, overwrite=overwrite)
-    shown = with_verdicts(table)
-    print_table(list(shown), shown.values)
-    print(f"\n{table['passed'].sum()} of {len(table)} figures are within tolerance.\nReport: {out / REPORT}")
+    for kind, rows in table.groupby("kind", sort=False):
+        shown = with_verdicts(rows)
+        print(f"{kind.capitalize()}\n")
+        print_table(list(shown), shown.values)
+        print()
+    print(f"{headline(table)}\nReport: {out / REPORT}")
     if not table["passed"].all():
         raise Exit(1)

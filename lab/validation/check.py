@@ -14,6 +14,8 @@ class Check:
     curve: dict[str, Any] = field(default_factory=dict)
     """For the report: `title`, the axes' names `x` and `y`, and this figure's place `at` on the x axis."""
     at_least: bool = False
+    not_counted: str = ""
+    """Why this figure is no evidence for ordinary runs. It is still shown, and a miss is still a miss."""
 
     @property
     def passed(self) -> bool:

@@ -1,54 +1,41 @@
 """The cases of ns-3's LTE tests, each as a scenario. Its conventions apply here, never in the twin."""
 
 import json
-import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
-from celltwin.data.bands import BANDWIDTH_MHZ_BY_PRBS
 from celltwin.data.errors import InputError, nearest_choice
 from celltwin.data.text import decode, read_bytes
 from celltwin.lab.validation.check import Check
+from celltwin.lab.validation.events import replay_event
+from celltwin.lab.validation.free_space import Raw, free_space
+from celltwin.twin.counters import Meter
 from celltwin.twin.engine import Twin
-from celltwin.twin.kernels import state, triggers
-from celltwin.twin.link import noise_dbm
 from celltwin.twin.log import Log
-from celltwin.twin.propagation import UE_HEIGHT_M, antenna_gain_db
-from celltwin.twin.radio_map import element_dbm
+from celltwin.twin.propagation import antenna_gain_db
 from celltwin.twin.scenario import Antenna
 
 BUNDLED = Path(__file__).with_name("ns3.json")
-Raw = dict[str, Any]
-Figures = Iterator[tuple[str, float, float, float]]
-"""What, expected, measured and tolerance."""
 _NOTHING_SENT = -1
+_FORCED_MCS, _NS3_RULE = "the MCS is forced", "by ns-3's rule, not the default"
+_ROUNDING_DB = 1e-4
+"""Kernels hold levels in 32 bits, whose step at 130 dB is 1.5e-5 dB, and an SNR passes through several."""
+_CQI_STEP = 1
+"""Two sound link models may differ by one CQI, since the standard sets no SINR for any."""
 
 
-def free_space(setup: Raw, sites_m: list[float], ues_m: list[float], loss_db: float = 0, **link: Any) -> Raw:
-    """A scenario of isotropic sites and full-buffer UEs on a line, with no fading."""
-    bandwidth_mhz = BANDWIDTH_MHZ_BY_PRBS[setup["n_prb"]]
-    carrier = {"frequency_mhz": setup["carrier_frequency_hz"] / 1e6, "bandwidth_mhz": bandwidth_mhz}
-    sites = [{"name": f"S{n}", "x_m": x_m, "y_m": 0, "azimuths_deg": [0]} for n, x_m in enumerate(sites_m)]
-    plain = {
-        "antennas": "1x1",
-        "fading": "none",
-        "idle_interference": 0,
-        "block_errors": False,
-        "outer_loop": False,
-    }
-    return {
-        "network": {"sites": sites, "height_m": UE_HEIGHT_M},
-        "carriers": {"L": carrier | {"tx_power_dbm": setup["enb_tx_power_dbm"]}},
-        "antenna": {"model": "isotropic", "gain_dbi": 0},
-        "propagation": {"model": "free_space", "penetration_db": loss_db, "shadowing_db": 0},
-        "link": plain | {"noise_figure_db": setup["ue_noise_figure_db"]} | link,
-        "rrc": {"min_rsrp_dbm": -200, "q_out_db": -100, "q_in_db": -100},
-        "ues": {"all": {"positions_m": [[x_m, 0] for x_m in ues_m], "traffic": "full_buffer"}},
-    }
+class Figure(NamedTuple):
+    what: str
+    expected: float
+    measured: float
+    tolerance: float
+    not_counted: str = ""
+
+
+Figures = Iterator[Figure]
 
 
 def _bytes_per_s(setup: Raw, distances_m: list[float], mcs: int | None, **link: Any) -> Any:
@@ -68,19 +55,20 @@ def _bytes_per_s(setup: Raw, distances_m: list[float], mcs: int | None, **link: 
 def _equal_users(setup: Raw, limit: Raw, case: Raw, **link: Any) -> Figures:
     rates = _bytes_per_s(setup, [case["distance_m"]] * case["n_users"], case["mcs"], **link)
     expected = case["throughput_per_user_bytes_per_s"] * limit["expected_scale"]
-    yield (
+    yield Figure(
         "bytes/s, furthest UE",
         expected,
         rates[abs(rates - expected).argmax()],
         limit["relative"] * expected,
+        "" if case["mcs"] is None else _FORCED_MCS,
     )
 
 
-def _round_robin(setup: Raw, limit: Raw, case: Raw) -> Figures:
+def _round_robin(setup: Raw, limit: Raw, case: Raw, **link: Any) -> Figures:
     groups, users = setup["n_usable_rbg"], case["n_users"]
     # ns-3 leaves idle the groups that do not divide among its users.
     return _equal_users(
-        setup, limit, case, scheduler="round_robin", usable_groups=groups // users * users or groups
+        setup, limit, case, scheduler="round_robin", usable_groups=groups // users * users or groups, **link
     )
 
 
@@ -89,7 +77,7 @@ def _unequal_users(setup: Raw, limit: Raw, case: Raw) -> Figures:
     for number, (expected, share) in enumerate(
         zip(case["throughput_share"], rates / rates.sum(), strict=True), 1
     ):
-        yield f"share of UE {number}", expected, share, limit["absolute_share"]
+        yield Figure(f"share of UE {number}", expected, share, limit["absolute_share"])
 
 
 def _first_mcs(twin: Twin) -> float:
@@ -112,16 +100,26 @@ def _two_cells(setup: Raw, near_m: float, far_m: float) -> Twin:
 
 def _interference(setup: Raw, limit: Raw, case: Raw) -> Figures:
     twin = _two_cells(setup, case["serving_distance_m"], case["interferer_distance_m"])
-    yield "SINR, dB", case["sinr_db"], twin.ues[0].sinr_db, limit["sinr_db"]
-    yield "MCS", _NOTHING_SENT if case["mcs"] is None else case["mcs"], _first_mcs(twin), limit["mcs"]
+    yield Figure("SINR, dB", case["sinr_db"], twin.ues[0].sinr_db, limit["sinr_db"])
+    yield Figure(
+        "MCS",
+        _NOTHING_SENT if case["mcs"] is None else case["mcs"],
+        _first_mcs(twin),
+        limit["mcs"],
+        _NS3_RULE,
+    )
 
 
 def _link_adaptation(setup: Raw, limit: Raw, case: Raw) -> Figures:
     twin = Twin(free_space(setup, [0], [0], case["path_loss_db"], cqi_model="shannon_gap"))
-    # The link budget, before kernels round it to 32 bits.
-    snr_db = element_dbm(twin.blueprint)[0] - case["path_loss_db"] - noise_dbm(twin.scenario.link)
-    yield "SNR, dB", case["snr_db"], snr_db, limit["snr_db"]
-    yield "MCS", _NOTHING_SENT if case["mcs"] is None else case["mcs"], _first_mcs(twin), limit["mcs"]
+    yield Figure("SNR, dB", case["snr_db"], twin.ues[0].sinr_db, max(limit["snr_db"], _ROUNDING_DB))
+    yield Figure(
+        "MCS",
+        _NOTHING_SENT if case["mcs"] is None else case["mcs"],
+        _first_mcs(twin),
+        limit["mcs"],
+        _NS3_RULE,
+    )
 
 
 def _heard(twin: Twin, ue: int, cell: int) -> Any:
@@ -134,53 +132,15 @@ def _measurements(setup: Raw, limit: Raw, case: Raw) -> Figures:
     twin.run(20)
     for cell, name in enumerate(("serving", "neighbour")):
         heard, offset_db = _heard(twin, 0, cell), setup["rsrq_offset_to_full_load_ts36214_db"]
-        yield f"{name} RSRP, dBm", case[f"{name}_rsrp_dbm"], heard["rsrp_dbm"], limit["rsrp_db"]
-        yield f"{name} RSRQ, dB", case[f"{name}_rsrq_db"] + offset_db, heard["rsrq_db"], limit["rsrq_db"]
-
-
-@numba.njit
-def _entered(event: int, levels_dbm: Any, limits: Any, wait_ms: int, trigger: Any, on: Any) -> None:
-    """Whether the twin's trigger is on in each millisecond, for a measurement each 200 ms."""
-    triggers.clear(trigger[0])
-    for now_ms in range(state.SAMPLE_MS, len(on)):
-        if now_ms % state.SAMPLE_MS == 0 or now_ms == trigger[0].due_ms:
-            serving_dbm, neighbour_dbm = levels_dbm[now_ms // state.SAMPLE_MS - 1]
-            margin_db = triggers.margin_db(event, serving_dbm, neighbour_dbm, limits[0], limits[1])
-            triggers.step(trigger[0], margin_db, limits[2], wait_ms, now_ms)
-        on[now_ms] = trigger[0].on
+        yield Figure(f"{name} RSRP, dBm", case[f"{name}_rsrp_dbm"], heard["rsrp_dbm"], limit["rsrp_db"])
+        yield Figure(
+            f"{name} RSRQ, dB", case[f"{name}_rsrq_db"] + offset_db, heard["rsrq_db"], limit["rsrq_db"]
+        )
 
 
 def _events(setup: Raw, limit: Raw, case: Raw) -> Figures:
-    scene, end_ms = setup["scenarios"][case["scenario"]], round(1000 * setup["duration_s"])
-    sites_m = [x_m for x_m in (scene["serving_x_m"], scene["neighbour_x_m"]) if x_m is not None]
-    twin = Twin(free_space(setup, sites_m, [point["x_m"] for point in scene["ue_track"]]))
-    at_dbm = np.full((len(twin.ues), 2), state.SILENT_DB)
-    at_dbm[:, : len(sites_m)] = [
-        [_heard(twin, u, c)["rsrp_dbm"] for c in range(len(sites_m))] for u in range(len(twin.ues))
-    ]
-    # ns-3 measures the mean, in dB, of a sample each 5 ms.
-    samples_ms = np.arange(0, end_ms // state.SAMPLE_MS * state.SAMPLE_MS, 5)
-    where = (
-        np.searchsorted(
-            [round(1000 * point["from_time_s"]) for point in scene["ue_track"]], samples_ms, "right"
-        )
-        - 1
-    )
-    levels_dbm, on = at_dbm[where].reshape(-1, state.SAMPLE_MS // 5, 2).mean(axis=1), np.zeros(end_ms, bool)
-    first = case["a3_offset_db"] if case["event"] == "A3" else case["threshold1_dbm"]
-    limits = np.array([first, case["threshold2_dbm"] or 0, case["hysteresis_db"]], float)
-    wait_ms = round(1000 * case["time_to_trigger_s"])
-    _entered(state.DETAILS.index(case["event"]), levels_dbm, limits, wait_ms, np.zeros(1, state.TRIGGER), on)
-
-    edges, times_ms = np.flatnonzero(np.diff(on, prepend=False, append=False)), list[int]()
-    for enter_ms, leave_ms in edges.reshape(-1, 2).tolist():
-        times_ms += range(enter_ms, leave_ms, round(1000 * case["report_interval_s"]))
-        times_ms += [leave_ms] * (case["report_on_leave"] and leave_ms < end_ms)
-    ours = {(t, min(max(math.floor(levels_dbm[t // state.SAMPLE_MS - 1, 0] + 141), 0), 97)) for t in times_ms}
-    theirs = set(
-        zip((round(1000 * s) for s in case["report_times_s"]), case["report_serving_rsrp_index"], strict=True)
-    )
-    yield "reports missing or extra", 0, len(ours ^ theirs), 0
+    what, wrong = replay_event(setup, case)
+    yield Figure(f"{what} missing or extra", 0, wrong, 0)
 
 
 def _antenna(setup: Raw, limit: Raw, case: Raw) -> Figures:
@@ -193,7 +153,7 @@ def _antenna(setup: Raw, limit: Raw, case: Raw) -> Figures:
     angles_deg = np.array(
         [[case["azimuth_deg"] - case["orientation_deg"]], [case["inclination_deg"] - 90], [0]], float
     )
-    yield "gain, dB", case["gain_db"], antenna_gain_db(antenna, *angles_deg)[0], limit["gain_db"]
+    yield Figure("gain, dB", case["gain_db"], antenna_gain_db(antenna, *angles_deg)[0], limit["gain_db"])
 
 
 FAMILIES: dict[str, Callable[[Raw, Raw, Raw], Figures]] = {
@@ -218,12 +178,29 @@ def ns3_cases(path: Path = BUNDLED) -> list[Check]:
             setup, limit = (usual[name][part] | family.get(part, {}) for part in ("setup", "tolerance"))
             for number, case in enumerate(family["cases"], 1):
                 place = f"{name}, case {number}: "
-                for what, expected, measured, tolerance in FAMILIES[name](setup, limit, case):
+                for what, expected, measured, tolerance, why in FAMILIES[name](setup, limit, case):
                     label = f"{case.get('id', number)}: {what}"
-                    checks.append(
-                        Check(f"ns-3 {name}", label, float(expected), float(measured), float(tolerance))
-                    )
+                    figures = float(expected), float(measured), float(tolerance)
+                    checks.append(Check(f"ns-3 {name}", label, *figures, not_counted=why))
     except (KeyError, TypeError, AttributeError, ValueError, IndexError, ZeroDivisionError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"{path}: {place}{cause}. For the schema, see {BUNDLED}.") from None
+    return checks
+
+
+def default_link_adaptation() -> list[Check]:
+    """The CQI that a UE reports, beside the one that ns-3's error model gives in its throughput cases.
+
+    ns-3 has no outer loop, so its MCS is always 2 (CQI - 1), and only the CQIs are like for like.
+    """
+    family, checks = json.loads(BUNDLED.read_bytes())["families"]["proportional_fair_throughput"], []
+    for distance_m, mcs in {case["distance_m"]: case["mcs"] for case in family["cases"]}.items():
+        twin = Twin(free_space(family["setup"], [0], [distance_m], block_errors=True, outer_loop=True))
+        twin.run("1s")
+        meter = Meter(twin, np.zeros(1, int), ["cqi"])
+        twin.run("2s")
+        expected = 0 if mcs is None else mcs / 2 + 1
+        checks.append(
+            Check("ns-3 error model", f"{distance_m} m: CQI", expected, meter.read()[0, 0], _CQI_STEP)
+        )
     return checks

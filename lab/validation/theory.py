@@ -3,7 +3,7 @@
 import numpy as np
 
 from celltwin.lab.validation.check import Check
-from celltwin.lab.validation.ns3 import free_space
+from celltwin.lab.validation.free_space import free_space
 from celltwin.twin.counters import Meter
 from celltwin.twin.engine import Twin
 from celltwin.twin.link import CQI_EFFICIENCY, SHANNON_GAP, transport_block_bits
@@ -75,5 +75,6 @@ def outer_loop() -> list[Check]:
         twin.run("2s")
         meter = Meter(twin, np.arange(len(twin.cells)), ["bler"])
         twin.run("8s")
-        checks.append(Check("Outer loop", f"target {target}", target, meter.read().mean(), 0.02))
+        case, why = f"target {target}", "it holds by construction"
+        checks.append(Check("Outer loop", case, target, meter.read().mean(), 0.02, not_counted=why))
     return checks

@@ -13,26 +13,29 @@ from celltwin.lab.console import progress
 from celltwin.lab.folders import output_folder, write_json
 from celltwin.lab.reports.figures import figure
 from celltwin.lab.reports.page import Section, write_report
-from celltwin.lab.validation import agreement, standards, theory
+from celltwin.lab.validation import agreement, ns3, standards, theory
 from celltwin.lab.validation.check import Check
-from celltwin.lab.validation.ns3 import ns3_cases
 from celltwin.lab.workers import Workers, open_workers
 
-FORMAT, VERSION, FILE = "celltwin-validation", 1, "validation.json"
-Suite = Callable[[], list[Check]]
+FORMAT, VERSION, FILE = "celltwin-validation", 2, "validation.json"
+OUTSIDE, CLOSED_FORM, SELF = KINDS = "outside reference", "closed form", "self-consistency"
+Suite = tuple[str, Callable[[], list[Check]]]
+"""The kind of reference, and what sets the twin beside it."""
 QUICK: list[Suite] = [
-    ns3_cases,
-    standards.urban_macro,
-    standards.case_1,
-    partial(theory.processor_sharing, "flow"),
-    theory.proportional_fair_gain,
-    theory.outer_loop,
+    (OUTSIDE, standards.urban_macro),
+    (OUTSIDE, standards.case_1),
+    (OUTSIDE, ns3.default_link_adaptation),
+    (OUTSIDE, ns3.ns3_cases),
+    (CLOSED_FORM, partial(theory.processor_sharing, "flow")),
+    (CLOSED_FORM, theory.proportional_fair_gain),
+    (SELF, theory.outer_loop),
 ]
 SLOW: list[Suite] = [
-    partial(theory.processor_sharing, "tti"),
-    *(partial(agreement.flow_against_tti, case) for case in agreement.CASES),
-    *(partial(agreement.focus_against_whole, name) for name in ("macro-high", "macro-low")),
+    (CLOSED_FORM, partial(theory.processor_sharing, "tti")),
+    *((SELF, partial(agreement.flow_against_tti, case)) for case in agreement.CASES),
+    *((SELF, partial(agreement.focus_against_whole, name)) for name in ("macro-high", "macro-low")),
 ]
+_COLUMNS = ["family", "case", "expected", "measured", "tolerance", "passed", "not_counted"]
 
 
 def validate(
@@ -43,37 +46,59 @@ def validate(
     overwrite: bool = False,
     jobs: int | Workers | None = None,
 ) -> pd.DataFrame:
-    """A row for each figure, with `passed`. `cases` are files of further ns-3 cases."""
+    """A row for each figure, with `kind`, `passed` and `counted`. `cases` are files of further ns-3 cases."""
     further = [
-        check
+        (OUTSIDE, check)
         for path in ([cases] if isinstance(cases, str | Path) else cases)
-        for check in ns3_cases(Path(path))
+        for check in ns3.ns3_cases(Path(path))
     ]
     suites = QUICK if quick else QUICK + SLOW
-    calls: list[Callable[[], Any]] = [*suites, *([] if quick else agreement.RANKING_RUNS)]
+    calls: list[Callable[[], Any]] = [suite for _, suite in suites]
+    calls += [] if quick else agreement.RANKING_RUNS
     with output_folder(out, [FILE], overwrite=overwrite) if out else nullcontext() as folder:
         with open_workers(jobs) as workers, progress("Validating", len(calls)) as advance:
             results: list[Any] = workers.map(operator.call, calls, advance)
-        checks = [check for own in results[: len(suites)] for check in own] + further
-        checks += [] if quick else [agreement.ranking(results[len(suites) :])]
-        columns = ["family", "case", "expected", "measured", "tolerance", "passed"]
-        table = pd.DataFrame(
-            [[getattr(check, name) for name in columns] for check in checks], columns=columns
-        )
+        found = [(kind, check) for (kind, _), own in zip(suites, results, strict=False) for check in own]
+        found += further + ([] if quick else [(SELF, agreement.ranking(results[len(suites) :]))])
+        found.sort(key=lambda pair: KINDS.index(pair[0]))
+        rows = [[kind, *(getattr(check, name) for name in _COLUMNS)] for kind, check in found]
+        table = pd.DataFrame(rows, columns=["kind", *_COLUMNS])
+        table["counted"] = table["not_counted"] == ""
         if folder:
             content = {"format": FORMAT, "version": VERSION, "passed": table["passed"].all()}
-            write_json(folder / FILE, content | {"checks": table.to_dict("records")})
-            _report(folder, checks, table)
+            write_json(folder / FILE, content | {"tally": tally(table), "checks": table.to_dict("records")})
+            _report(folder, [check for _, check in found], table)
     return table
 
 
+def tally(table: pd.DataFrame) -> dict[str, dict[str, int]]:
+    """For each kind, and for the figures that count towards none, how many there are and how many pass."""
+    groups = {kind: table["counted"] & (table["kind"] == kind) for kind in KINDS}
+    return {
+        name: {"figures": int(own.sum()), "passed": int(table["passed"][own].sum())}
+        for name, own in (groups | {"not counted": ~table["counted"]}).items()
+    }
+
+
+def headline(table: pd.DataFrame) -> str:
+    parts = [
+        f"{name} {count['passed']} of {count['figures']}"
+        for name, count in tally(table).items()
+        if count["figures"]
+    ]
+    return f"Within tolerance: {'; '.join(parts)}."
+
+
 def with_verdicts(table: pd.DataFrame) -> pd.DataFrame:
-    return table.drop(columns="passed").assign(verdict=table["passed"].map({True: "pass", False: "fail"}))
+    shown = table[["family", "case", "expected", "measured", "tolerance"]]
+    shown = shown.assign(verdict=table["passed"].map({True: "pass", False: "fail"}))
+    return shown if table["counted"].all() else shown.assign(**{"not counted": table["not_counted"]})
 
 
 def _report(folder: Path, checks: list[Check], table: pd.DataFrame) -> None:
-    sections, misses = [], table[~table["passed"]]
-    for family, rows in with_verdicts(table).groupby("family", sort=False):
+    misses = table[~table["passed"]]
+    sections = [Section("Misses", [with_verdicts(misses)])] if len(misses) else []
+    for (kind, family), rows in table.groupby(["kind", "family"], sort=False):
         drawn: dict[str, list[Check]] = {}
         for check in (check for check in checks if check.family == family and check.curve):
             drawn.setdefault(check.curve["title"], []).append(check)
@@ -95,8 +120,6 @@ def _report(folder: Path, checks: list[Check], table: pd.DataFrame) -> None:
             data.append({"name": "celltwin", "x": at, "y": [c.measured for c in own], "mode": "markers"})
             figures.append(figure(title, data, own[0].curve["x"], own[0].curve["y"]))
         pairs = [figures[start : start + 2] for start in range(0, len(figures), 2)]
-        sections.append(Section(str(family), [*pairs, rows.drop(columns="family")]))
-    sections.sort(key=lambda section: section.heading.startswith("ns-3"))
-    lead = f"{len(table) - len(misses)} of {len(table)} figures are within tolerance."
-    first = [Section("Misses", [with_verdicts(misses)])] if len(misses) else []
-    write_report(folder, "celltwin validate", lead, first + sections)
+        blocks = [*pairs, with_verdicts(rows).drop(columns="family")]
+        sections.append(Section(f"{kind.capitalize()}: {family}", blocks))
+    write_report(folder, "celltwin validate", headline(table), sections)
