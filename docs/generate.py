@@ -29,6 +29,7 @@ TABLES = {
     "`[roles.NAME]`": s.Role,
     "`[[changes]]`": s.Change,
     "`[output]`": s.Output,
+    '`[inputs."PATH"]`': s.Input,
 }
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from celltwin.data.errors import InputError
+from celltwin.twin.inputs import input_files as input_files
+from celltwin.twin.inputs import stamp
 from celltwin.twin.layout import Indices, find_name, lay_out
 from celltwin.twin.scenario import MOST_UES, Role, Scenario
 from celltwin.twin.settings import PER_CARRIER, SETTINGS, CellSettings, LiveSettings, Setting
@@ -158,21 +159,13 @@ class Blueprint:
             self.layout.select(event.sectors, f"demand.events.{number}.sectors")
 
 
-def input_files(scenario: Scenario) -> list[Path]:
-    """The files that a scenario reads."""
-    return [Path(name) for name in (scenario.network.sites, scenario.demand.trace) if isinstance(name, str)]
-
-
 class _Same:
     """Holds a scenario, and equals another whose network and users are the same."""
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
-        stamps = [
-            (path.stat().st_mtime_ns, path.stat().st_size) for path in input_files(scenario) if path.exists()
-        ]
         ignored = {"seed", "description", "controllers", "output", "warm_up_ms"}
-        self._key = (scenario.model_dump_json(exclude=ignored), *stamps)
+        self._key = (scenario.model_dump_json(exclude=ignored), *map(stamp, input_files(scenario)))
 
     def __hash__(self) -> int:
         return hash(self._key)

@@ -3,26 +3,27 @@
 import copy
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import date, datetime
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple
 
 import tomli_w
 from pydantic import ValidationError
 
 from celltwin.data.errors import InputError, nearest_choice
 from celltwin.data.text import decode, read_bytes
-from celltwin.twin.scenario import FORMAT_VERSION, Scenario
-from celltwin.twin.settings import Section
+from celltwin.twin import inputs
+from celltwin.twin.scenario import FORMAT_VERSION, Input, Scenario
+from celltwin.twin.spelling import Place, canonical, explain
 
 Source = str | Path | Scenario | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Sequence[str] | None
 Raw = dict[str, Any]
 
 MOST_SCENARIO_BYTES = 50 * 10**6
-_PATH_KEYS = (("demand", "trace"), ("network", "sites"))
+_TYPED = "--set"
 _BUNDLED = Path(str(files("celltwin.scenarios")))
 
 
@@ -32,6 +33,9 @@ class Layer(NamedTuple):
     label: str
     raw: Raw
     file: Path | None = None
+    version: int = FORMAT_VERSION
+    inputs: Mapping[str, Input] = {}
+    """What its input files held when it was written, by their absolute paths."""
 
 
 def bundled_scenarios() -> dict[str, str]:
@@ -47,32 +51,38 @@ def bundled_text(name: str) -> str:
 
 
 def load_scenario(
-    source: Source, overrides: Overrides = None, *, seed: int | None = None, trace: str | Path | None = None
+    source: Source,
+    overrides: Overrides = None,
+    *,
+    seed: int | None = None,
+    trace: str | Path | None = None,
+    folder: Path | None = None,
 ) -> Scenario:
-    """A file, a bundled name, a dict or a `Scenario`, with `overrides` such as {"link.scheduler": ...}."""
+    """A file, a bundled name, a dict or a `Scenario`, with `overrides` such as {"link.scheduler": ...}.
+
+    The paths in a dict are relative to `folder`.
+    """
     from celltwin.twin.blueprint import blueprint_of
 
     changes = parse_overrides(overrides)
     changes |= {} if seed is None else {"seed": seed}
     changes |= {} if trace is None else {"demand.trace": str(trace)}
     if isinstance(source, Scenario) and not changes:
-        return source
-    layers = _source_layers(source, Path())
-    label, raw = layers[-1].label, Raw()
-    for layer in layers:
-        raw = _merged(raw, layer.raw)
-    for key, value in changes.items():
-        layers.append(Layer("--set", _anchored(_canonical(_nested(key, value), Scenario, "--set"), Path())))
-        raw = _merged(raw, layers[-1].raw)
-    try:
-        scenario = Scenario.model_validate(raw)
-    except ValidationError as error:
-        raise InputError(_explained(error, layers, label)) from None
+        return inputs.with_digests(source)
+    layers = _source_layers(source, folder or Path())
+    label = layers[-1].label
+    layers += [_layer(_TYPED, canonical(_nested(*one), Scenario, _TYPED), Path()) for one in changes.items()]
+    raw = _migrated(reduce(_merged, (layer.raw for layer in layers), Raw()), layers)
+    scenario = _validated(raw, layers, label)
+    for place, path in inputs.named_in(raw):
+        layer = layers[_last_to_give(place, layers)]
+        if path in layer.inputs:
+            inputs.check_unchanged(Path(path), layer.inputs[path], layer.label, ".".join(place))
     try:
         blueprint_of(scenario)
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
-    return scenario
+    return inputs.with_digests(scenario)
 
 
 def source_files(source: Source) -> list[Path]:
@@ -83,8 +93,14 @@ def source_files(source: Source) -> list[Path]:
 
 
 def dump_scenario(scenario: Scenario, folder: Path | None = None) -> str:
-    """TOML with every default written out, which loads to the same scenario."""
-    return tomli_w.dumps(_as_raw(scenario))
+    """TOML with every default written out, which loads to the same scenario.
+
+    Given the `folder` in which it will lie, it names its input files from there, and records their digests.
+    """
+    raw = _as_raw(scenario)
+    if folder is not None:
+        inputs.make_portable(raw, folder, scenario.inputs)
+    return tomli_w.dumps(raw)
 
 
 def parse_overrides(overrides: Overrides) -> Raw:
@@ -149,31 +165,53 @@ def _file_layers(name: str, folder: Path, chain: tuple[Path, ...]) -> list[Layer
 
 def _layers(label: str, raw: Raw, folder: Path, chain: tuple[Path, ...]) -> list[Layer]:
     """The scenarios that this one extends, and then itself."""
-    raw = _canonical(raw, Scenario, label)
+    # Before the keys are looked at, since a later version has others.
     if isinstance(version := raw.get("version"), int) and version > FORMAT_VERSION:
         raise InputError(f"{label}: version {version} is newer than this celltwin reads. Upgrade celltwin.")
+    raw = canonical(raw, Scenario, label)
     parent = raw.pop("extends", None)
     try:
-        return [
-            *(_file_layers(str(parent), folder, chain) if parent else []),
-            Layer(label, _anchored(raw, folder), chain[-1] if chain else None),
-        ]
+        parents = _file_layers(str(parent), folder, chain) if parent else []
     except InputError as error:
         raise InputError(f"{label}: extends {error}") from None
+    return [*parents, _layer(label, raw, folder, chain[-1] if chain else None)]
 
 
-def _anchored(raw: Raw, folder: Path) -> Raw:
-    """Makes paths absolute, since each is relative to the file that gives it."""
-    for section, key in _PATH_KEYS:
-        if isinstance(raw.get(section), dict) and isinstance(value := raw[section].get(key), str | Path):
-            raw[section][key] = int(str(value)) if str(value).isdecimal() else str((folder / value).resolve())
-    if isinstance(names := raw.get("controllers"), list | str):
-        names = [names] if isinstance(names, str) else names
-        raw["controllers"] = [
-            str((folder / name).resolve()) if "." in str(name) and (folder / str(name)).exists() else name
-            for name in names
-        ]
+def _layer(label: str, raw: Raw, folder: Path, file: Path | None = None) -> Layer:
+    """Sets apart what a file says of itself, which no other inherits."""
+    own = _validated({key: raw.pop(key) for key in ("version", "inputs") if key in raw}, [], label)
+    return Layer(label, raw, file, own.version, inputs.make_absolute(raw, folder, own.inputs))
+
+
+def _migrated(raw: Raw, layers: list[Layer]) -> Raw:
+    """Writes out the defaults of version 1 that have changed since."""
+    if all(layer.version > 1 for layer in layers):
+        return raw
+    named = dict(inputs.named_in(raw))
+    if inputs.SITES in named:
+        raw = _merged({"settings": {"tilt_deg": 15.0}, "propagation": {"penetration_db": 20.0}}, raw)
     return raw
+
+
+def _validated(raw: Raw, layers: list[Layer], label: str) -> Scenario:
+    try:
+        return Scenario.model_validate(raw)
+    except ValidationError as error:
+        place, message = explain(error)
+    if place and (last := _last_to_give(place, layers)) >= 0:
+        label = layers[last].label
+    raise InputError(f"{label}: {'.'.join(place)}{': ' if place else ''}{message}.")
+
+
+def _last_to_give(place: Place, layers: list[Layer]) -> int:
+    """The number of that layer, or -1."""
+    return max((number for number, layer in enumerate(layers) if _holds(layer.raw, place)), default=-1)
+
+
+def _holds(raw: Any, place: Place) -> bool:
+    if not place or not isinstance(raw, dict):
+        return True
+    return any(key.casefold() == place[0].casefold() and _holds(raw[key], place[1:]) for key in raw)
 
 
 def _nested(key: str, value: Any) -> Raw:
@@ -199,79 +237,3 @@ def _merged(base: Any, layer: Any) -> Any:
         else:
             merged[key] = _merged(merged.get(key), value)
     return merged
-
-
-def _parts(annotation: Any) -> Iterator[Any]:
-    yield annotation
-    for argument in get_args(annotation):
-        yield from _parts(argument)
-
-
-def _fields(section: type[Section]) -> Raw:
-    return {field.alias or name: field.annotation for name, field in section.model_fields.items()}
-
-
-def _folded(word: str) -> str:
-    return re.sub(r"[-\s]", "_", word.strip().casefold())
-
-
-def _canonical(value: Any, annotation: Any, label: str, place: str = "") -> Any:
-    """Spells keys and choices as the schema does, and names the nearest one where it cannot."""
-    parts = list(_parts(annotation))
-    section = next((part for part in parts if isinstance(part, type) and issubclass(part, Section)), None)
-    words = [word for part in parts if get_origin(part) is Literal for word in get_args(part)]
-    if isinstance(value, str) and words and isinstance(words[0], str):
-        if _folded(value) not in words:
-            raise InputError(f"{label}: {place[:-1]}: {value!r} is unknown. {nearest_choice(value, words)}")
-        return _folded(value)
-    if type(value) is date and place == "start.":
-        return datetime(value.year, value.month, value.day)
-    if section is None or not isinstance(value, dict | list):
-        return value
-    if isinstance(value, list):
-        return [_canonical(item, section, label, f"{place}{index}.") for index, item in enumerate(value)]
-    if get_origin(annotation) is dict or (annotation is not section and all(map(str.isdecimal, value))):
-        return {name: _canonical(item, section, label, f"{place}{name}.") for name, item in value.items()}
-    fields, result = _fields(section) | ({} if place else {"extends": str}), {}
-    for key, item in value.items():
-        if (name := _folded(key)) not in fields:
-            raise InputError(f"{label}: {place}{key}: unknown key. {_hint(name, fields)}")
-        if name in result:
-            raise InputError(f"{label}: {place}{key} is given twice. Keep one.")
-        result[name] = _canonical(item, fields[name], label, f"{place}{name}.")
-    return result
-
-
-def _hint(key: str, fields: Raw) -> str:
-    """The key may be misspelt, or stand under the wrong heading."""
-    homes = [key] if key in _fields(Scenario) else []
-    for name, annotation in _fields(Scenario).items():
-        if isinstance(annotation, type) and issubclass(annotation, Section) and key in _fields(annotation):
-            homes.append(f"{name}.{key}")
-    if homes:
-        where = "" if "." in homes[0] else ", which goes above the first [heading]"
-        return f"Did you mean {homes[0]!r}{where}?"
-    return nearest_choice(key, fields)
-
-
-def _explained(error: ValidationError, layers: list[Layer], label: str) -> str:
-    # Of the alternatives of a union, the one that got furthest is the one that was meant.
-    problem = max(error.errors(), key=lambda one: len(one["loc"]))
-    place = [
-        str(part)
-        for part in problem["loc"]
-        if not re.search(r"\[|^(constrained-)?(int|str|float)$", str(part))
-    ]
-    label = next((name for name, layer, _ in reversed(layers) if place and _holds(layer, place)), label)
-    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
-    if problem["type"] == "missing":
-        message = "is required"
-    elif problem["type"] != "value_error":
-        message += f", not {str(problem['input'])[:60]!r}"
-    return f"{label}: {'.'.join(place)}{': ' if place else ''}{message}."
-
-
-def _holds(raw: Any, place: list[str]) -> bool:
-    if not place or not isinstance(raw, dict):
-        return True
-    return place[0] in raw and _holds(raw[place[0]], place[1:])

@@ -3,12 +3,12 @@
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NaiveDatetime, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from celltwin.twin.settings import CellSettings, LiveSettings, Section
-from celltwin.twin.units import PositiveSpan, Span
+from celltwin.twin.units import DateTime, PositiveSpan, Span
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_CELLS, MOST_UES, MOST_CARRIERS = 20_000, 500_000, 16
 PRBS_BY_BANDWIDTH_MHZ = {1.4: 6, 3.0: 15, 5.0: 25, 10.0: 50, 15.0: 75, 20.0: 100}
 _DEFAULT_CARRIERS: Any = {"L2000": {"frequency_mhz": 2000, "bandwidth_mhz": 10}}
@@ -357,17 +357,26 @@ class Output(Section):
     """Log every grant between these two times from the start."""
 
 
+class Input(Section):
+    """What a run read in one file. It is not repeated or zoomed if that file has changed."""
+
+    sha256: str
+    """Of the file's content."""
+    was_at: str | None = None
+    """Where to look if the run has been moved and the file has not."""
+
+
 class Scenario(Section):
     """A network, its users and a stretch of time."""
 
-    version: Literal[1] = 1
-    """Of this file format."""
+    version: Literal[1, 2] = 2
+    """Of this file format. A file of version 1 keeps the defaults that it was written for."""
     description: str = ""
     caveats: Names = []
     """What the scenario rests on. Every run and comparison repeats these."""
     seed: Seed = 1
     """Draws the UEs' places, moves, sessions and fading."""
-    start: NaiveDatetime | None = None
+    start: DateTime | None = None
     """Local time. By default the trace's first time, or else midnight on Monday 2024-03-04."""
     duration_ms: PositiveSpan = _span("1h", "duration")
     warm_up_ms: Span = _span("0s", "warm_up")
@@ -399,6 +408,8 @@ class Scenario(Section):
     roles: dict[str, Role] = {}
     changes: list[Change] = []
     output: Output = Output()
+    inputs: dict[str, Input] = Field({}, exclude=True)
+    """A run's `scenario.toml` lists here the files that it names."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

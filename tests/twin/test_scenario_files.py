@@ -33,7 +33,7 @@ def test_a_resolved_scenario_loads_to_itself(name):
         ("[ues.a]\nper_sector = 400000", ["limit of 500,000"]),
         ('controllers = ["mine.py:Mine"]', ["cannot run code"]),
         ('extends = "macro-hihg"', ["macro-high"]),
-        ("version = 2", ["Upgrade"]),
+        ("version = 3\nnew_key = 1", ["Upgrade"]),
         ("duration = 2h", ["line 1", "quotes"]),
     ],
 )
