@@ -12,6 +12,7 @@ from celltwin.twin.inputs import input_files as input_files
 from celltwin.twin.inputs import stamp
 from celltwin.twin.layout import Indices, find_name, lay_out
 from celltwin.twin.scenario import MOST_UES, Role, Scenario
+from celltwin.twin.schedule import Calendar, Planned, Step, steps
 from celltwin.twin.settings import PER_CARRIER, SETTINGS, CellSettings, LiveSettings, Setting
 from celltwin.twin.units import format_span
 
@@ -42,8 +43,10 @@ class Blueprint:
         self.role_settings = {name: self._role_settings(name, role) for name, role in self.roles.items()}
         self.values = self._first_values()
         """Each setting's value in each cell, at the start."""
-        self.changes = sorted(self._changes(), key=lambda change: change[0])
-        """When, in which cells and what. One with no settings is the zoom."""
+        self.calendar = Calendar(scenario)
+        self.planned = list(self._planned())
+        self.changes = self._changes()
+        """When, in which cells and what, up to the run's end. One with no settings is the zoom."""
         self._check_groups()
 
     def flat_names(self, setting: str) -> list[str]:
@@ -135,15 +138,21 @@ class Blueprint:
             lay(layout.select(pattern), self.flattened(settings, f"cells.{pattern}"))
         return values
 
-    def _changes(self) -> Iterator[tuple[int, Indices, dict[str, float]]]:
+    def _planned(self) -> Iterator[Planned]:
         for number, change in enumerate(self.scenario.changes):
             key = f"changes.{number}"
             cells, values = self.layout.select(change.cells, f"{key}.cells"), self.flattened(change, key)
             if not values:
                 raise InputError(f"{key}: give a setting to change, such as on = false.")
-            yield round(change.at_ms / self.speedup), cells, values
-        if self.scenario.zoom_at_ms is not None:
-            yield round(self.scenario.zoom_at_ms / self.speedup), self.controlled, {}
+            yield Planned(cells, values, self.calendar.spells(change, self.scenario.duration_ms))
+
+    def _changes(self) -> list[Step]:
+        end_ms, zoom_ms = self.scenario.duration_ms, self.scenario.zoom_at_ms
+        changes = list(steps(self.planned, self.values, end_ms))
+        if zoom_ms is not None and zoom_ms <= end_ms:
+            changes.append((zoom_ms, self.controlled, {}))
+        changes.sort(key=lambda change: change[0])
+        return [(round(at_ms / self.speedup), cells, values) for at_ms, cells, values in changes]
 
     def _check_groups(self) -> None:
         ues = 0

@@ -3,25 +3,25 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from celltwin.data.errors import InputError
-from celltwin.data.patterns import pattern_levels
+from celltwin.data.patterns import WEEK_MIN, pattern_levels
 from celltwin.twin.blueprint import Blueprint
 from celltwin.twin.layout import find_name
 from celltwin.twin.propagation import Array
-from celltwin.twin.scenario import DEFAULT_START, Group
-from celltwin.twin.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from celltwin.twin.replay import Replay, lacks_daily_shape, start_of
+from celltwin.twin.scenario import Demand, Group, SpecialEvent
+from celltwin.twin.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, calendar_ms, format_span
 
 if TYPE_CHECKING:
     from celltwin.data.trace import Trace
 
 MOST_LEVELS = 100_000_000
 MOST_SESSIONS_PER_S = 200
+_USUAL_PATTERN = "residential"
 _MS = timedelta(milliseconds=1)
 
 
@@ -37,7 +37,7 @@ class Curves:
     @property
     def day_ms(self) -> int:
         """The start's time of day."""
-        return (self.start - datetime.min) // _MS % DAY_MS
+        return calendar_ms(self.start) % DAY_MS
 
     def sessions(self, name: str, group: Group, curve: int, speedup: float) -> Array:
         """How many sessions one UE is expected to have started by each step's edge."""
@@ -49,7 +49,7 @@ class Curves:
             / session_mbit
             * (group.traffic == "ftp")
         )
-        if per_s.max() > MOST_SESSIONS_PER_S:
+        if not per_s.max() <= MOST_SESSIONS_PER_S:
             raise InputError(
                 f"ues.{name}: a UE would start {per_s.max():,.0f} sessions a second, over the limit of "
                 f"{MOST_SESSIONS_PER_S}. Lower offered_mbps or the demand, or raise file_mb."
@@ -57,22 +57,13 @@ class Curves:
         return np.r_[0, np.cumsum(per_s * self.step_ms / SECOND_MS / speedup)]
 
 
-@lru_cache(2)
-def _read(path: Path, stamp: int, column: str | None, days: tuple[str, ...], order: str | None) -> "Trace":
-    from celltwin.data.trace import read_trace
-
-    return read_trace(path, column=column, days=days, date_order=order)
-
-
 def demand_curves(blueprint: Blueprint) -> Curves:
     scenario, layout, demand = blueprint.scenario, blueprint.layout, blueprint.scenario.demand
-    trace, start, step_ms = None, scenario.start or DEFAULT_START, MINUTE_MS
-    if demand.trace:
-        path = Path(demand.trace)
-        stamp = path.stat().st_mtime_ns if path.exists() else 0
-        trace = _read(path, stamp, demand.column, tuple(demand.days), demand.date_order)
-        start = scenario.start or trace.start
-        by_minute = demand.events or any(area.pattern for area in demand.areas)
+    replay = Replay(scenario) if demand.trace else None
+    trace, start, step_ms = replay.trace if replay else None, start_of(scenario), MINUTE_MS
+    shape = _DailyShape(demand, trace.step_ms) if trace and lacks_daily_shape(demand) else None
+    if trace:
+        by_minute = shape or demand.events or any(area.pattern for area in demand.areas)
         step_ms = math.gcd(trace.step_ms, (start - trace.start) // _MS, MINUTE_MS if by_minute else HOUR_MS)
     for event in demand.events:
         step_ms = math.gcd(step_ms, max(event.duration_ms // (10 * SECOND_MS), 1) * SECOND_MS)
@@ -82,9 +73,11 @@ def demand_curves(blueprint: Blueprint) -> Curves:
     # A sector's curve is a source (a pattern's name, or rows of the trace), a scale and some events.
     sources: list[str | tuple[int, ...]] = [demand.pattern] * len(layout.sector_names)
     notes: list[str] = []
-    if trace:
-        sources[:], notes = _trace_rows(blueprint, trace)
-    unit = _busiest_hour(trace, sources) if trace and demand.normalise else 1.0
+    unit = 1.0
+    if replay:
+        sources[:], notes = _trace_rows(blueprint, replay.trace)
+        notes += replay.notes() + _shape_notes(replay.trace, shape)
+        unit = _busiest_hour(replay, sources, shape) if demand.normalise else 1.0
     scales, events = np.full(len(sources), demand.scale), [tuple[int, ...]()] * len(sources)
     for number, area in enumerate(demand.areas):
         source: str | tuple[int, ...] | None = area.pattern
@@ -110,6 +103,9 @@ def demand_curves(blueprint: Blueprint) -> Curves:
         )
     time_ms = np.arange(0, span_ms, step_ms)
     levels = np.empty((len(recipes), len(time_ms)))
+    position_ms = replay.positions_ms(time_ms) if replay else time_ms
+    within = shape.at(calendar_ms(start) + time_ms, position_ms) if shape else 1.0
+    swells = [_swells(blueprint, event, step_ms, span_ms) for event in demand.events]
     for (source, scale, numbers), curve in recipes.items():
         if isinstance(source, str):
             into_ms = time_ms + (start - start.replace(second=0, microsecond=0)) // _MS
@@ -120,12 +116,47 @@ def demand_curves(blueprint: Blueprint) -> Curves:
                 demand.steady_share + (1 - demand.steady_share) * minutes[into_ms // MINUTE_MS]
             )
         elif trace:
-            levels[curve] = scale / unit * _series(trace, source)[_trace_steps(trace, start, time_ms)]
-        for event in (demand.events[number] for number in numbers):
-            # It swells over its first tenth, and ebbs over its last.
-            part = (time_ms + step_ms / 2 - event.at_ms) / event.duration_ms
-            levels[curve] *= np.interp(part, [0, 0.1, 0.9, 1], [1, event.factor, event.factor, 1])
+            levels[curve] = scale / unit * _series(trace, source)[position_ms // trace.step_ms] * within
+        for steps, factors in (swell for number in numbers for swell in swells[number]):
+            levels[curve, steps] *= factors
     return Curves(start, step_ms, levels, of_sector, tuple(notes))
+
+
+def _swells(
+    blueprint: Blueprint, event: SpecialEvent, step_ms: int, span_ms: int
+) -> list[tuple[slice, Array]]:
+    """Each time that the event takes place: the steps, and the factor on each."""
+    swells = []
+    for begin_ms, end_ms in blueprint.calendar.spells(event, span_ms):
+        steps = slice(max(begin_ms, 0) // step_ms, math.ceil(min(end_ms, span_ms) / step_ms))
+        part = (step_ms * (np.arange(steps.start, steps.stop) + 0.5) - begin_ms) / event.duration_ms
+        swells.append((steps, np.interp(part, [0, 0.1, 0.9, 1], [1, event.factor, event.factor, 1])))
+    return swells
+
+
+class _DailyShape:
+    """How a pattern shares each period of a coarse trace among its minutes. The period's mean is kept."""
+
+    def __init__(self, demand: Demand, period_ms: int) -> None:
+        self.pattern = _USUAL_PATTERN if demand.pattern == "flat" else demand.pattern
+        week = pattern_levels(self.pattern, datetime.min, WEEK_MIN, noise=0, seed=0)
+        self._week, self._period_ms = demand.steady_share + (1 - demand.steady_share) * week, period_ms
+
+    def at(self, clock_ms: Array, position_ms: Array) -> Array:
+        """The factor at these times, which count as `calendar_ms` does and replay these positions."""
+        total = np.r_[0, self._week.cumsum()]
+        first = (clock_ms - position_ms % self._period_ms) // MINUTE_MS % WEEK_MIN
+        minutes = self._period_ms // MINUTE_MS
+        weeks, last = np.divmod(first + minutes, WEEK_MIN)
+        mean = (weeks * total[-1] + total[last] - total[first]) / minutes
+        return self._week[clock_ms // MINUTE_MS % WEEK_MIN] / mean
+
+
+def _shape_notes(trace: "Trace", shape: _DailyShape | None) -> list[str]:
+    has = f"The trace has one value each {format_span(trace.step_ms)}"
+    if shape:
+        return [f"{has}, so the {shape.pattern} pattern shapes its days. demand.pattern chooses another."]
+    return [f"{has}, so demand is the same by day and by night."] if trace.step_ms >= DAY_MS else []
 
 
 def _trace_rows(blueprint: Blueprint, trace: "Trace") -> tuple[list[tuple[int, ...]], list[str]]:
@@ -153,16 +184,13 @@ def _series(trace: "Trace", rows: tuple[int, ...]) -> Array:
     return trace.values[list(rows)].sum(axis=0) if rows else trace.values.mean(axis=0)
 
 
-def _busiest_hour(trace: "Trace", sources: list[str | tuple[int, ...]]) -> float:
+def _busiest_hour(replay: Replay, sources: list[str | tuple[int, ...]], shape: _DailyShape | None) -> float:
+    trace, step_ms = replay.trace, MINUTE_MS if shape else replay.trace.step_ms
     distinct = {rows: sources.count(rows) for rows in dict.fromkeys(sources) if isinstance(rows, tuple)}
     mean = np.sum([count * _series(trace, rows) for rows, count in distinct.items()], axis=0) / len(sources)
-    steps = min(max(HOUR_MS // trace.step_ms, 1), len(mean))
+    if shape:
+        position_ms = np.arange(0, replay.length_ms, step_ms)
+        mean = mean[position_ms // trace.step_ms] * shape.at(replay.recorded_ms(position_ms), position_ms)
+    steps = min(max(HOUR_MS // step_ms, 1), len(mean))
     total = np.r_[0, mean.cumsum()]
     return float((total[steps:] - total[:-steps]).max() / steps) or 1.0
-
-
-def _trace_steps(trace: "Trace", start: datetime, time_ms: Array) -> Array:
-    """Outside the trace its whole days repeat, so that the time of day stays true."""
-    into_ms, length_ms = time_ms + (start - trace.start) // _MS, trace.values.shape[1] * trace.step_ms
-    loop_ms = length_ms // DAY_MS * DAY_MS or length_ms
-    return np.where((into_ms >= 0) & (into_ms < length_ms), into_ms, into_ms % loop_ms) // trace.step_ms

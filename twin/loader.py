@@ -190,6 +190,8 @@ def _migrated(raw: Raw, layers: list[Layer]) -> Raw:
     named = dict(inputs.named_in(raw))
     if inputs.SITES in named:
         raw = _merged({"settings": {"tilt_deg": 15.0}, "propagation": {"penetration_db": 20.0}}, raw)
+    if inputs.TRACE in named and layers[_last_to_give(inputs.TRACE, layers)].version == 1:
+        raw = _merged({"demand": {"replay": "plain"}}, raw)
     return raw
 
 

@@ -1,12 +1,13 @@
 """The schema of a scenario file. Each attribute's docstring is its entry in the manual."""
 
-from datetime import date, datetime
+from datetime import date, datetime, time
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from celltwin.twin.settings import CellSettings, LiveSettings, Section
-from celltwin.twin.units import DateTime, PositiveSpan, Span
+from celltwin.twin.units import DAY_MS, WEEKDAYS, DateTime, Moment, PositiveSpan, Span, Weekdays
 
 FORMAT_VERSION = 2
 MOST_CELLS, MOST_UES, MOST_CARRIERS = 20_000, 500_000, 16
@@ -281,12 +282,30 @@ class Area(Section):
     scale: float = Field(1.0, ge=0, le=1000)
 
 
-class SpecialEvent(Section):
+class Timed(Section):
+    """Something that happens once, or daily."""
+
+    at: Moment
+    """A span from the start (`"2h"`), a time of every day (`"02:00"`), or a date and time."""
+    weekdays: Weekdays = []
+    """With a time of day: only on these days, as in `["sat", "sun"]` or `"mon-fri"`."""
+    duration_ms: PositiveSpan | None = Field(None, alias="duration")
+    """After this long the scenario's other settings return. By default the change stays."""
+
+    @model_validator(mode="after")
+    def _ends_before_it_comes_again(self) -> Self:
+        days = [WEEKDAYS.index(name) for name in self.weekdays or WEEKDAYS]
+        gap_days = min(b - a for a, b in pairwise([*days, days[0] + 7]))
+        if isinstance(self.at, time) and (self.duration_ms or 0) > gap_days * DAY_MS:
+            raise ValueError(f"it comes again after {gap_days}d, so its duration cannot be longer")
+        return self
+
+
+class SpecialEvent(Timed):
     """A match, a concert or an outage elsewhere: demand swells and ebbs."""
 
-    at_ms: Span = Field(alias="at")
-    """From the start of the run."""
     duration_ms: PositiveSpan = Field(alias="duration")
+    """Demand swells over the first tenth of this, and ebbs over the last."""
     factor: float = Field(ge=0, le=1000)
     sectors: Names = ["*"]
 
@@ -295,7 +314,7 @@ class Demand(Section):
     """How much users want over time, as a level that multiplies each group's `offered_mbps`."""
 
     pattern: Pattern = "flat"
-    """A generated curve, at about 1 in a weekday's busy hour."""
+    """A generated curve, at about 1 in a weekday's busy hour. It also shapes a trace of daily values."""
     steady_share: float = Field(0.0, ge=0, le=1)
     """This much of a pattern's busy-hour demand is there day and night."""
     noise: float = Field(0.08, ge=0, le=1)
@@ -304,6 +323,8 @@ class Demand(Section):
     """Draws that noise, which also differs from day to day."""
     trace: str | None = None
     """A file to replay in place of the pattern. It loops if the run is longer."""
+    replay: Literal["calendar", "plain"] = "calendar"
+    """`calendar` loops by weekday and time of day, and shapes daily values. `plain` just runs end to end."""
     column: str | None = None
     """The trace's column that holds demand, if its name does not tell."""
     days: Names = []
@@ -334,12 +355,19 @@ class Role(Section):
     """`celltwin serve` waits until this role has a controller."""
 
 
-class Change(LiveSettings):
-    """Settings that change at a fixed time, such as `on = false` for an outage."""
+class Change(LiveSettings, Timed):
+    """Settings that change on a schedule, such as `on = false` for an outage or for the night."""
 
-    at_ms: Span = Field(alias="at")
-    """From the start of the run."""
     cells: Names
+    """Names of cells, sectors, sites or carriers, with * and ?."""
+    with_trace: bool = False
+    """It belongs to the trace's record, and comes again whenever the trace replays that date and time."""
+
+    @model_validator(mode="after")
+    def _recorded(self) -> Self:
+        if self.with_trace and not (isinstance(self.at, datetime) and self.duration_ms):
+            raise ValueError("with_trace needs a date and time in at, and a duration")
+        return self
 
 
 class Output(Section):

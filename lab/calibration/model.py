@@ -1,6 +1,7 @@
 """What calibration adjusts, and the scenario that it makes."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -85,7 +86,7 @@ def scenario_of(
         round(max((measured.connection_s or USUAL_CONNECTION_S) - READING_S, READING_S + 2)) * 1000
     )
     return {
-        "start": measured.times[steps.start].astype("datetime64[s]").item(),
+        "start": _time_of(measured, steps.start),
         "duration": format_span(len(steps) * measured.step_ms),
         "fidelity": "flow",
         "network": {"sites": SITES, "map_resolution_m": float(np.clip(round(spacing_m / 25), 20, 1000))},
@@ -101,19 +102,25 @@ def scenario_of(
         "output": {"interval": format_span(measured.step_ms)},
         "cells": settings,
         "ues": groups,
-        "changes": _switches(cells["cell"].to_numpy(), measured, steps),
+        "changes": _shutdowns(cells["cell"].tolist(), measured),
     }
 
 
-def _switches(names: Any, measured: Measured, steps: range) -> list[dict[str, Any]]:
-    on = measured.on[:, steps]
-    flips = np.diff(on, prepend=True, axis=1)
+def _shutdowns(names: list[str], measured: Measured) -> list[dict[str, Any]]:
+    """All those of the record, so that any stretch of the demand is played with its own."""
+    cells: dict[tuple[int, int], list[str]] = {}
+    for name, on in zip(names, measured.on, strict=True):
+        for first, end in np.flatnonzero(np.diff(on, prepend=True, append=True)).reshape(-1, 2).tolist():
+            cells.setdefault((first, end), []).append(name)
     return [
-        {"at": format_span(int(step) * measured.step_ms), "cells": list(names[own]), "on": state}
-        for step in np.flatnonzero(flips.any(axis=0))
-        for state in (True, False)
-        if (own := flips[:, step] & (on[:, step] == state)).any()
+        {"at": _time_of(measured, first), "duration": format_span((end - first) * measured.step_ms)}
+        | {"with_trace": True, "cells": own, "on": False}
+        for (first, end), own in sorted(cells.items())
     ]
+
+
+def _time_of(measured: Measured, step: int) -> datetime:
+    return measured.times[step].astype("datetime64[s]").item()
 
 
 def _rounded(values: Any) -> Any:

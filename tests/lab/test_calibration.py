@@ -61,6 +61,18 @@ def test_its_scenario_runs_and_says_what_was_guessed(fitted, chromium):
     assert "Mill_4: PRB use" in chromium(fitted.scenario.with_name("report.html"))
 
 
+def test_recorded_shutdowns_keep_their_hours_from_any_start_and_on_later_nights(tmp_path):
+    table = pd.read_csv(export(tmp_path / "export.csv", days=2), parse_dates=["time"])
+    table.loc[(table["cell"] == "Mill_4") & table["time"].dt.hour.isin([1, 2, 3]), table.columns[2:]] = 0
+    table.to_csv(tmp_path / "export.csv", index=False)
+    fit = lab.calibrate(tmp_path / "export.csv", out=tmp_path / "fit")
+    for start in ("2025-05-05T02:00:00", "2025-05-06T18:00:00"):
+        cells = lab.run(fit.scenario, overrides={"start": start, "duration": "3d", "demand.scale": 0.1}).cells
+        off = cells[cells["prb_utilisation"] == 0]
+        assert set(off["cell"]) == {"Mill_4"} and set(off["time"].dt.hour) == {1, 2, 3}
+        assert len(off) == 9
+
+
 def test_held_out_counters_do_not_reach_the_fit(tmp_path):
     table = pd.read_csv(export(tmp_path / "a.csv", days=1))
     table.loc[
