@@ -46,3 +46,21 @@ def test_a_wheel_runs_the_main_job_without_the_extras(tmp_path):
     assert list(tmp_path.rglob("loop.command*.nbi"))
     done = celltwin("train", "memo", "macro-high")
     assert done.returncode == 1 and "celltwin[learn]" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    # Files where the folders would go stop even root.
+    for name in ("__pycache__", "home"):
+        (tmp_path / name).touch()
+    (tmp_path / "kernels.py").write_text(
+        "from celltwin.twin.kernels.compiler import entry\n"
+        "@entry\ndef double(x):\n    return 2 * x\n"
+        "@entry\ndef triple(x):\n    return 3 * x\n"
+        "print(double(triple(7)))\n"
+    )
+    home = str(tmp_path / "home")
+    environment = os.environ | {"HOME": home, "XDG_CACHE_HOME": home, "NUMBA_CACHE_DIR": ""}
+    done = subprocess.run(
+        [sys.executable, "kernels.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.stdout == "42\n" and done.stderr.count("NUMBA_CACHE_DIR") == 1, done.stderr

@@ -1,7 +1,9 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -37,4 +39,18 @@ def entry(function: Function) -> Function:
     """A kernel that Python calls. It is cached on disk with all that it calls, and releases the GIL."""
     # Numba's cache watches only the function's own file. The digest makes it notice an edit to a callee.
     function.__qualname__ += f"_{_DIGEST}"
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:
+        # The temporary folder is no way out: Numba runs what its cache holds, and others can write there.
+        _say_uncached()
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+@cache
+def _say_uncached() -> None:
+    print(
+        "There is no writable folder for the compiled kernels, so each process compiles them anew, which "
+        "takes about a minute. Set NUMBA_CACHE_DIR to a folder of your own to keep them.",
+        file=sys.stderr,
+    )
