@@ -7,7 +7,7 @@ _MODULES = {
     "Workers": "workers",
     "import_table": "importing",
     "run": "running",
-    "zoom": "running",
+    "zoom": "zooming",
     "serve": "serving",
     "attach": "serving",
     "scenarios": "serving",

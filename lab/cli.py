@@ -50,19 +50,21 @@ def invoke(arguments: Sequence[str]) -> int:
         app(list(arguments), prog_name="celltwin")
     except SystemExit as stop:
         if stop.code == 130:  # Typer's status for Ctrl-C.
-            return _fail("Interrupted.", 1)
+            cause: BaseException | None = stop
+            while cause and not isinstance(cause, KeyboardInterrupt):
+                cause = cause.__context__
+            return _fail("Interrupted.", cause, 1)
         return int(stop.code or 0)
     except InputError as error:
-        return _fail(f"Error: {error}", 2)
+        return _fail(f"Error: {error}", error, 2)
     except (WorkError, BridgeError, OSError, MemoryError) as error:
-        return _fail(
-            "\n".join([f"Error: {str(error) or 'out of memory'}", *getattr(error, "__notes__", [])]), 1
-        )
+        return _fail(f"Error: {str(error) or 'out of memory'}", error, 1)
     return 0
 
 
-def _fail(message: str, status: int) -> int:
-    print(message, file=sys.stderr)
+def _fail(message: str, error: BaseException | None, status: int) -> int:
+    """The error's notes say where the results so far are."""
+    print(message, *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
     return status
 
 

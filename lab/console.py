@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -13,6 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 _LOG_EVERY_S = 20.0
+_MOST_ROWS, _MOST_LETTERS = 30, 120
 _STDERR = Console(stderr=True)
 
 
@@ -62,3 +64,18 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(
         table
     )
+
+
+def show_blocks(blocks: Iterable[Any]) -> None:
+    """Prints sentences and DataFrames, as a report's section has them, but no more than a screen of each."""
+    for block in blocks:
+        if isinstance(block, str):
+            print(block)
+            continue
+        rows = [[_cut(value) for value in row] for row in block.values[:_MOST_ROWS]]
+        print_table(list(block), rows)
+        print(f"The report has {len(block) - len(rows)} more.\n" if len(block) > len(rows) else "")
+
+
+def _cut(value: object) -> object:
+    return f"{value[:_MOST_LETTERS]}..." if isinstance(value, str) and len(value) > _MOST_LETTERS else value

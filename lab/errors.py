@@ -1,5 +1,9 @@
 """Failures that are not the input's fault, and need no traceback."""
 
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 _EXTRAS = {"learn": ("torch", "sklearn", "skops", "moocore"), "cluster": ("distributed",)}
@@ -16,3 +20,20 @@ def require_extra(extra: str, purpose: str) -> None:
             f"{purpose} needs the [{extra}] extra ({', '.join(missing)} is not installed). "
             f'Get it with: pip install "celltwin[{extra}]", or in a checkout: pip install -e ".[{extra}]"'
         )
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Puts off Ctrl-C and SIGTERM until a short step that must not be left half done is over."""
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+    for number in handlers:
+        signal.signal(number, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])

@@ -26,6 +26,7 @@ from celltwin.controllers.hvft.simulator import Simulator
 from celltwin.controllers.hvft.stored import Knowledge, save_actor
 from celltwin.data.errors import InputError
 from celltwin.lab.console import progress
+from celltwin.lab.refusals import refuse_options
 from celltwin.lab.running import run
 from celltwin.lab.training import CURVE, Work
 from celltwin.twin.blueprint import blueprint_of
@@ -148,6 +149,9 @@ def iot_work(
         raise InputError(
             f"An option of {method} is wrong: {error}. It has {', '.join(Options.__struct_fields__)}."
         ) from None
+    if method == "planner":
+        unused = {f"--option {key}": key in given for key in ("model", "features", "alpha", "beta", "kappa")}
+        refuse_options(unused, "it is ddpg's, and the planner takes its weights when it is attached")
     features, objective = (
         Features.named(options.features),
         Objective(options.alpha, options.beta, options.kappa),

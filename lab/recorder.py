@@ -8,17 +8,16 @@ import pyarrow as pa
 
 from celltwin.bridge.seat import Order
 from celltwin.controllers.replay import HANDOVER
+from celltwin.lab.errors import uninterrupted
+from celltwin.lab.results import interval_ms
 from celltwin.twin.counters import COUNTERS, Meter
 from celltwin.twin.engine import Twin
 from celltwin.twin.kernels.state import ELAPSED_MS, OFFERED_BITS
 from celltwin.twin.kpis import Scorer
 from celltwin.twin.log import Log
-from celltwin.twin.scenario import Scenario
 from celltwin.twin.units import MINUTE_MS, SECOND_MS
 
 Sink = Callable[[str, pa.Table], None]
-_INTERVALS_MS = (15 * MINUTE_MS, 5 * MINUTE_MS, MINUTE_MS, 30_000, 10_000, 5000, SECOND_MS, 100, 10, 1)
-_FEWEST_ROWS = 24
 _BATCH_ROWS = 50_000
 _LOG_EVERY_MS = MINUTE_MS
 ACTIONS = pa.schema(
@@ -34,12 +33,6 @@ ACTIONS = pa.schema(
         "ue": pa.string(),
     }
 )
-
-
-def interval_ms(scenario: Scenario) -> int:
-    span_ms = scenario.duration_ms - scenario.output.skip_ms
-    fitting = (one_ms for one_ms in _INTERVALS_MS if span_ms >= _FEWEST_ROWS * one_ms)
-    return scenario.output.interval_ms or next(fitting, 1)
 
 
 class Recorder:
@@ -65,6 +58,7 @@ class Recorder:
         # What is not yet written, newest first, as nested pairs: a snapshot of it then costs nothing.
         self._held: Any = None
         self._held_rows = 0
+        self.has_rows = False
         self._row_due_ms = self._skip_ms or self._twin.next_multiple_ms(self._interval_ms)
         if self._log:
             self._log.take()
@@ -99,6 +93,7 @@ class Recorder:
         since_ms = int(before[0, ELAPSED_MS])
         if self._skip_ms <= since_ms < self._twin.now:
             self._hold("cells", (since_ms, self._meter.values(self._meter.mark - before)), len(before))
+            self.has_rows = True
 
     def _take_logs(self) -> None:
         for name, table in self._log.take(self._skip_ms).items() if self._log else ():
@@ -125,13 +120,15 @@ class Recorder:
             self._take_logs()
             self.write()
 
+    @uninterrupted()
     def write(self) -> None:
         items: dict[str, list[Any]] = {}
         held, self._held, self._held_rows = self._held, None, 0
         while held:
             (kind, item), held = held
             items.setdefault(kind, []).append(item)
-        items = {"cells": [], "actions": []} | {kind: found[::-1] for kind, found in items.items()}
+        # Actions go first, so that a killed run has all those that led to its last row.
+        items = {"actions": [], "cells": []} | {kind: found[::-1] for kind, found in items.items()}
         makers: dict[str, Any] = {"cells": self._cells, "actions": self._actions}
         for kind, found in items.items() if self._sink else ():
             self._sink(kind, makers.get(kind, pa.concat_tables)(found))  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """A run's results, in memory or as a folder."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,16 +10,28 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from celltwin.data.errors import InputError
-from celltwin.lab.folders import read_json
+from celltwin.lab.folders import plain, read_json
+from celltwin.twin.units import MINUTE_MS, SECOND_MS
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from celltwin.twin.scenario import Scenario
+
 FORMAT, VERSION = "celltwin-run", 1
-SUMMARY, SCENARIO = "summary.json", "scenario.toml"
+SUMMARY, SCENARIO, ACTIONS_FILE = "summary.json", "scenario.toml", "actions.parquet"
 TABLES = ("cells", "actions", "downloads", "events", "ttis")
 _UNFINISHED = ".partial.arrows"
 RUN_FILES = (SUMMARY, SCENARIO, *(name + suffix for name in TABLES for suffix in (".parquet", _UNFINISHED)))
+_INTERVALS_MS = (15 * MINUTE_MS, 5 * MINUTE_MS, MINUTE_MS, 30_000, 10_000, 5000, SECOND_MS, 100, 10, 1)
+_FEWEST_ROWS, _MOST_KEPT_ROWS = 24, 250_000
+
+
+def interval_ms(scenario: "Scenario") -> int:
+    """The period of the rows of `cells`."""
+    span_ms = scenario.duration_ms - scenario.output.skip_ms
+    fitting = (one_ms for one_ms in _INTERVALS_MS if span_ms >= _FEWEST_ROWS * one_ms)
+    return scenario.output.interval_ms or next(fitting, 1)
 
 
 class Tables:
@@ -51,20 +64,33 @@ class Tables:
             for name in self._writers:
                 _to_parquet(self.folder / (name + _UNFINISHED), self.folder / f"{name}.parquet")
 
-    def read(self, name: str) -> pa.Table | None:
+    def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """A table a part at a time. One that exists gives at least one batch, which may be empty."""
         if self.folder is None:
-            return pa.concat_tables(self._pieces[name]) if name in self._pieces else None
+            for piece in self._pieces.get(name, []):
+                piece = piece.select(columns or piece.column_names)
+                yield from piece.to_batches() or [pa.RecordBatch.from_pylist([], piece.schema)]
+            return
         whole, stream = self.folder / f"{name}.parquet", self.folder / (name + _UNFINISHED)
         try:
             if whole.exists():
-                return pq.read_table(whole)
-            return _whole_batches(stream) if stream.exists() else None
-        except (pa.ArrowException, OSError) as error:
+                with pq.ParquetFile(whole) as file:
+                    yield pa.RecordBatch.from_pylist([], file.schema_arrow).select(
+                        columns or file.schema_arrow.names
+                    )
+                    for group in range(file.num_row_groups):  # Asked for all at once, Arrow reads far ahead.
+                        yield from file.iter_batches(row_groups=[group], columns=columns)
+            elif stream.exists():
+                # After a kill, the last batch may be cut short.
+                with pa.OSFile(str(stream)) as file, suppress(pa.ArrowException, OSError):
+                    for batch in pa.ipc.open_stream(file):
+                        yield batch.select(columns or batch.schema.names)
+        except (pa.ArrowException, OSError, KeyError) as error:
             raise InputError(f"{whole} is damaged ({error}). Copy it again, or repeat the run.") from None
 
 
 def _to_parquet(stream: Path, whole: Path) -> None:
-    partial = whole.with_suffix(".partial")
+    partial = whole.with_name(f"{whole.name}.partial")
     try:
         with (
             pa.OSFile(str(stream)) as file,
@@ -79,35 +105,51 @@ def _to_parquet(stream: Path, whole: Path) -> None:
     stream.unlink()
 
 
-def _whole_batches(path: Path) -> pa.Table:
-    batches = []
-    with pa.OSFile(str(path)) as file:
-        reader = pa.ipc.open_stream(file)
-        try:
-            for batch in reader:
-                batches.append(batch)
-        except (pa.ArrowException, OSError):  # The last was being written.
-            pass
-    return pa.Table.from_batches(batches, reader.schema)
-
-
 class Run:
     """`summary` is summary.json. The tables are DataFrames."""
 
     def __init__(self, summary: dict[str, Any], tables: Tables) -> None:
-        self.summary, self.folder, self._tables = summary, tables.folder, tables
+        self.summary, self._tables = summary, tables
         self.kpis: dict[str, float] = summary["kpis"]
+
+    @property
+    def folder(self) -> Path | None:
+        return self._tables.folder
 
     def __repr__(self) -> str:
         return f"<Run {self.folder or 'in memory'}: {self.kpis}>"
 
+    def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """A table's rows a part at a time, for one that is too large for memory."""
+        return filter(len, self._tables.batches(name, columns))
+
+    def count(self, name: str) -> int:
+        """How many rows a table has."""
+        return sum(map(len, self.batches(name, ["time"])))
+
     def table(self, name: str) -> "pd.DataFrame":
-        if (table := self._tables.read(name)) is None:
+        if self.folder and self._replaced(self.folder / SUMMARY):
+            raise InputError(
+                f"{self.folder} no longer holds this run. Open it where it is now, with load_run."
+            )
+        if not (batches := list(self._tables.batches(name))):
             remedy = (
                 f"Ask for them with output.{name}." if name in TABLES[2:] else "It ended before it wrote any."
             )
             raise InputError(f"This run has no {name}. {remedy}")
-        return table.to_pandas()
+        return pa.Table.from_batches(batches).to_pandas()
+
+    def _replaced(self, summary: Path) -> bool:
+        """The summary of a run that is still going is bound to change."""
+        return self.summary["complete"] and (
+            not summary.exists() or read_json(summary, FORMAT, VERSION) != plain(self.summary)
+        )
+
+    def keep_small_tables(self) -> None:
+        """Reads `cells` and `actions` now, unless they are large, so that they outlive the folder."""
+        for name in TABLES[:2]:
+            if self.count(name) <= _MOST_KEPT_ROWS:
+                getattr(self, name)
 
     @cached_property
     def cells(self) -> "pd.DataFrame":

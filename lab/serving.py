@@ -42,10 +42,15 @@ def serve(
 
     With one episode the results go in `out`, and otherwise in its folders episode-1, episode-2, ...
     """
+    from celltwin.lab.refusals import check_overwrite, refuse_keys, require_setup
     from celltwin.twin.blueprint import blueprint_of
-    from celltwin.twin.loader import load_scenario
+    from celltwin.twin.loader import load_scenario, source_files
 
-    loaded, runs = load_scenario(scenario, overrides, seed=seed, trace=trace), list["Run"]()
+    _check_counts(episodes=episodes, controllers=controllers)
+    check_overwrite(out, overwrite)
+    refuse_keys(overrides, {"controllers": "serve starts none, and waits for those that attach"})
+    loaded = load_scenario(scenario, overrides, seed=seed, trace=trace)
+    require_setup(loaded)
     known = blueprint_of(loaded).roles
     needed = set(roles or (name for name, role in known.items() if role.required))
     for role in needed - set(known):
@@ -54,18 +59,19 @@ def serve(
         server = stack.enter_context(Server(listen, key=key))
         from celltwin.bridge.session import Session
         from celltwin.lab.episode import Episode
-        from celltwin.lab.folders import output_folder
-        from celltwin.lab.results import RUN_FILES
+        from celltwin.lab.folders import Folder
+        from celltwin.lab.results import ACTIONS_FILE, RUN_FILES
+        from celltwin.lab.sources import files_read
         from celltwin.twin.engine import Twin
 
         server.session, server.episodes = (session := Session(Twin(loaded))), episodes
-        root = (
-            stack.enter_context(output_folder(out, (*RUN_FILES, "episode-*"), overwrite=overwrite))
-            if out
-            else None
-        )
+        folder = None
+        if out:
+            writes = [*RUN_FILES, *(f"episode-#/{name}" for name in RUN_FILES)]
+            inputs = [*source_files(scenario), *files_read(loaded), *([key] if key else [])]
+            folder = stack.enter_context(Folder(out, writes, overwrite=overwrite, inputs=inputs))
         on_listen(server.address)
-        played = 0
+        played, finished = 0, list[Episode]()
         while True:
             server.on_wake = lambda: None
             server.gather(
@@ -74,10 +80,9 @@ def serve(
                     and len(session.controllers) >= controllers
                 )
             )
-            folder = root and (root if episodes == 1 else root / f"episode-{played + 1}")
-            episode = Episode(
-                session, folder, [seat.name for seat in session.controllers], ["actions.parquet"]
-            )
+            names = [seat.name for seat in session.controllers]
+            subfolder = "" if episodes == 1 else f"episode-{played + 1}"
+            episode = Episode(session, folder, names, {"controllers": [ACTIONS_FILE]}, subfolder)
             try:
                 with episode.recording(
                     report=episodes == 1, label="Simulating" if episodes == 1 else None
@@ -90,12 +95,25 @@ def serve(
                 server.abandon()
                 continue
             played += 1
-            runs += [episode.run] if episodes else []
+            finished.append(episode)
+            # Without a count only Ctrl-C ends it, so there the first whole episode replaces earlier results.
+            if folder and episodes in (played, None):
+                for one in finished:
+                    one.settle()
+                folder.land()
             on_episode(episode.run)
             if played == episodes:
-                return runs
+                return [one.run for one in finished]
+            if not episodes:
+                finished.clear()
             server.on_wake = lambda: None
             server.await_next_episode()
+
+
+def _check_counts(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and count < 1:
+            raise InputError(f"{name} must be 1 or more, not {count}.")
 
 
 def attach(
@@ -108,6 +126,7 @@ def attach(
     key: str | Path | None = None,
 ) -> None:
     """Plays `episodes` against a served twin: by default as many as it serves, or one if it has no count."""
+    _check_counts(episodes=episodes)
 
     def play(one: Controller) -> None:
         one.role, one.cells = role or one.role, cells or one.cells

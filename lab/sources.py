@@ -9,29 +9,48 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from celltwin.twin.blueprint import input_files
+from celltwin.controllers.catalogue import file_of
+from celltwin.controllers.trained import DESCRIPTION, WEIGHTS
+from celltwin.lab.ownership import PRIVATE, sha256
+from celltwin.twin.inputs import SITES, TRACE, input_files
 from celltwin.twin.scenario import Scenario
 
+FILE_KEYS = (".".join(SITES), ".".join(TRACE))
 _PACKAGES = ("data", "twin", "bridge", "controllers", "lab")
 
 
 def files_under(*paths: Path) -> list[Path]:
-    """These files, and all those in these folders."""
-    return sorted({file for path in paths for file in (path, *path.rglob("*")) if file.is_file()})
+    """These files, and all those in these folders, but for the folders' own records."""
+    below = {
+        file for path in paths for file in path.rglob("*") if PRIVATE not in file.relative_to(path).parts
+    }
+    return sorted(filter(Path.is_file, {*paths, *below}))
+
+
+def controller_files(name: str) -> list[Path]:
+    """The user's files that a controller, or an objective, of this name reads."""
+    if (path := file_of(name)) is None:
+        return []
+    if path.is_dir():
+        return [path / DESCRIPTION, path / WEIGHTS]
+    return [path, *(companions(path) if path.suffix == ".py" and path.is_file() else [])]
+
+
+def files_read(scenario: Scenario, controllers: Iterable[str] = ()) -> list[Path]:
+    return [*input_files(scenario), *(path for name in controllers for path in controller_files(name))]
 
 
 def digest(paths: Iterable[Path]) -> str:
     """Changes when the content of any of the files does."""
     whole = hashlib.sha256()
     for path in paths:
-        with path.open("rb") as file:
-            whole.update(hashlib.file_digest(file, "sha256").digest())
+        whole.update(bytes.fromhex(sha256(path)))
     return whole.hexdigest()
 
 
 def scenario_digest(scenario: Scenario) -> str:
     """Of the network, its users and its input files' content, wherever those are. Not of the seed."""
-    text = scenario.model_dump_json(exclude={"seed", "description"}, exclude_defaults=True)
+    text = scenario.model_dump_json(exclude={"version", "seed", "description"}, exclude_defaults=True)
     for path in input_files(scenario):
         text = text.replace(json.dumps(str(path), ensure_ascii=False), digest([path]))
     return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -25,19 +25,26 @@ from celltwin.data.errors import InputError, nearest_choice
 from celltwin.lab.console import progress
 from celltwin.lab.errors import require_extra
 from celltwin.lab.folders import output_folder
+from celltwin.lab.refusals import NO_LOGS, named_keys, refuse_keys, refuse_options, require_setup
 from celltwin.lab.reports.figures import lines, thinned
 from celltwin.lab.reports.page import Section, write_report
-from celltwin.lab.sources import scenario_digest
+from celltwin.lab.sources import controller_files, files_read, scenario_digest
 from celltwin.lab.studies.grid import Vary, combinations, parse_vary
 from celltwin.twin.blueprint import blueprint_of
-from celltwin.twin.loader import Overrides, Source, load_scenario, parse_overrides
+from celltwin.twin.loader import Overrides, Source, load_scenario, parse_overrides, source_files
 from celltwin.twin.scenario import Scenario
 from celltwin.twin.units import parse_span_ms
 
 HVFT_METHODS = ("planner", "ddpg")
 CURVE = "curve.csv"
 WINDOW = "1min"
-FILES = (DESCRIPTION, WEIGHTS, CHECKPOINT, CURVE, "after-*")
+FILES = (DESCRIPTION, WEIGHTS, CHECKPOINT, CURVE, f"after-#/{DESCRIPTION}", f"after-#/{WEIGHTS}")
+OBJECTIVES = ("t_min", "t_std")
+_MOST_VARIANTS = 1000
+_IDLE_KEYS = NO_LOGS | {
+    "seed": "--seed draws the training days",
+    "controllers": "the learner is the only controller in training",
+}
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ def train(
     out: str | Path,
     seed: int = 0,
     budget: float = 1.0,
-    objectives: Sequence[Any] = ("t_min", "t_std"),
+    objectives: Sequence[Any] = OBJECTIVES,
     preferences: Sequence[Any] = (),
     start: str | Path | None = None,
     options: Mapping[str, Any] | Sequence[str] | None = None,
@@ -94,7 +101,15 @@ def train(
     if not 0 < budget <= 1000:
         raise InputError(f"--budget must be above 0 and at most 1000, not {budget}.")
     require_extra("learn", "Training")
+    if min(seed, jobs or 0) < 0:
+        raise InputError("--seed and --jobs cannot be negative.")
+    axes = parse_vary(vary)
+    varied = named_keys(dict.fromkeys(axes, True))
+    refuse_keys(varied, _IDLE_KEYS, "--vary")
+    refuse_keys(overrides, _IDLE_KEYS | dict.fromkeys(varied, "--vary gives its values"))
     loaded = load_scenario(scenario, overrides, trace=trace)
+    require_setup(loaded)
+    inputs = [*source_files(scenario), *files_read(loaded, [str(start)] if start else [])]
     identity = {"method": method, "seed": seed, "scenario": scenario_digest(loaded)}
     about = {
         "trained_on": loaded.description,
@@ -103,26 +118,47 @@ def train(
     if method in HVFT_METHODS:
         from celltwin.lab.iot import iot_work
 
+        unused = {"--objective": tuple(objectives) != OBJECTIVES, "--preference": len(preferences)}
+        unused |= {"--start": bool(start), "--vary": bool(axes), "--window": window != WINDOW}
+        unused |= {"--jobs": (jobs or 1) > 1, "keep_after": len(keep_after)}
+        refuse_options(unused, f"it is for the load balancers, and {method} schedules IoT traffic")
+        refuse_keys(overrides, {"duration": f"{method} plays whole days, as many as --option days"})
         more, work = iot_work(method, loaded, seed, budget, parse_overrides(options))
     else:
         chosen = _Choices(
-            list(objectives), list(preferences), start, parse_vary(vary), window, jobs, keep_after
+            list(objectives),
+            list(preferences),
+            start,
+            axes,
+            window,
+            jobs,
+            keep_after,
+            set(named_keys(overrides)),
         )
-        more, work = _balancing_work(
+        more, work, read = _balancing_work(
             method, loaded, seed, settings_for(method, parse_overrides(options), budget), chosen
         )
+        inputs += read
     identity |= more
+    out = Path(out)
+    if not overwrite and (out / DESCRIPTION).exists():
+        refuse_other_settings(out, read_description(out), identity)
     with output_folder(
-        out, FILES, overwrite=overwrite, resume=True, inputs=[start] if start else []
+        out,
+        FILES,
+        overwrite=overwrite,
+        resume=any((out / name).exists() for name in (DESCRIPTION, CHECKPOINT)),
+        resumes_from=[DESCRIPTION],
+        inputs=inputs,
+        # A function may have changed under its name.
+        plan=None if any(map(callable, objectives)) else identity,
     ) as folder:
-        if (folder / DESCRIPTION).exists():
-            refuse_other_settings(folder, read_description(folder), identity)
-        else:
+        if not (folder / DESCRIPTION).exists():
             work(folder, identity | about)
             (folder / CHECKPOINT).unlink(missing_ok=True)
         curve = pd.read_csv(folder / CURVE)
-        _report(folder, method, curve)
-    return Trained(folder, curve)
+        _report(folder, out, method, curve)
+    return Trained(out, curve)
 
 
 Work = Callable[[Path, dict[str, Any]], None]
@@ -138,6 +174,7 @@ class _Choices:
     window: str | None
     threads: int | None
     keep_after: Sequence[int]
+    keys_set: set[str]
 
 
 def named_objective(given: Any) -> Objective:
@@ -147,7 +184,8 @@ def named_objective(given: Any) -> Objective:
 
 def _balancing_work(
     method: str, scenario: Scenario, seed: int, settings: Any, chosen: _Choices
-) -> tuple[dict[str, Any], Work]:
+) -> tuple[dict[str, Any], Work, list[Path]]:
+    """What a resumed run must have in common, the work, and the files that it reads."""
     task = replace(LOAD_BALANCING, objectives=[named_objective(given) for given in chosen.objectives])
     count = len(chosen.objectives)
     preferences = np.array([parse_preference(one, count) for one in chosen.preferences or [[1] * count]])
@@ -173,7 +211,14 @@ def _balancing_work(
             changes["training_window"] = str(chosen.window)
     except ValueError as error:
         raise InputError(f"--window: {error}, or off.") from None
-    variants = [load_scenario(scenario, changes | one) for one in combinations(chosen.vary)]
+    refuse_options(
+        {"--window": chosen.window not in (WINDOW, None, "off") and "training_window" in chosen.keys_set},
+        "--set gives training_window",
+    )
+    changes = {key: value for key, value in changes.items() if key not in chosen.keys_set}
+    if len(points := combinations(chosen.vary)) > _MOST_VARIANTS:
+        raise InputError(f"--vary gives {len(points):,} variants, over the limit of {_MOST_VARIANTS:,}.")
+    variants = [load_scenario(scenario, changes | one) for one in points]
     for blueprint in map(blueprint_of, variants):
         if len(set(blueprint.layout.sector[blueprint.controlled])) > 1 or len(blueprint.controlled) < 2:
             raise InputError(
@@ -205,6 +250,10 @@ def _balancing_work(
             problem = episodes.Task(open_envs, start.normaliser if start else None)
             first = start.member(start.choose(None)) if start else None
             learner = new_learner(method, problem, settings, seed, preferences, first)
+            for number in (one for one in chosen.keep_after if not 0 < one <= learner.iterations):
+                raise InputError(
+                    f"keep_after has {number}, and the iterations are 1 to {learner.iterations}."
+                )
             network = NetworkEnv(variants[0], task).link.network
             whole = description | {"counters": task.counters, "ranges": task.settings}
             whole |= {"sector": sector_shape(network, list(range(len(network.cells))))}
@@ -220,15 +269,17 @@ def _balancing_work(
             pd.DataFrame(run_learner(learner, folder, description, show)).to_csv(folder / CURVE, index=False)
             learner.policies().save(folder, whole)
 
-    return identity, work
+    scripts = [one for one in chosen.objectives if isinstance(one, str) and ".py:" in one]
+    read = [path for name in scripts for path in controller_files(name)]
+    return identity, work, read + [path for variant in variants for path in files_read(variant)]
 
 
-def _report(folder: Path, method: str, curve: pd.DataFrame) -> None:
+def _report(folder: Path, out: Path, method: str, curve: pd.DataFrame) -> None:
     steps = curve["steps"].cumsum()
     rewards = thinned(curve.filter(like="reward").set_axis(steps), 300)
     lead = f"{method} trained for {steps.iloc[-1]:,.0f} steps in {curve['wall_s'].iloc[-1]:,.0f} s."
     use = (
-        f"Attach it with --controller {folder}. These are training rewards; "
+        f"Attach it with --controller {out}. These are training rewards; "
         "celltwin compare scores it on unseen seeds."
     )
     blocks = [use] if rewards.empty else [lines("Mean reward", "", rewards, "steps"), use]

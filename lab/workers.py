@@ -16,9 +16,11 @@ from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
 from celltwin.data.errors import InputError
 from celltwin.lab.errors import WorkError, require_extra
+from celltwin.lab.refusals import refuse_options
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+MOST_JOBS = 4096
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _ROOM_TO_GROW = {
     "LOKY_MAX_MEMORY_LEAK_SIZE": str(10**12)
@@ -35,8 +37,8 @@ class Workers:
     shares_disk = True
 
     def __init__(self, jobs: int | None = None) -> None:
-        if jobs is not None and jobs < 0:
-            raise InputError(f"jobs must be 0 or more, not {jobs}.")
+        if jobs is not None and not 0 <= jobs <= MOST_JOBS:
+            raise InputError(f"--jobs must be from 0 to {MOST_JOBS}, not {jobs}.")
         self.count, self._here = cpu_count() if jobs is None else max(jobs, 1), jobs == 0
         # A pool for each process, so that one that dies takes only its own call with it.
         self._pools: dict[int, ProcessPoolExecutor] = {}
@@ -117,6 +119,7 @@ def open_workers(
     """The workers that --jobs and --cluster ask for. Those that the caller passed in stay open."""
     if cluster is None:
         return nullcontext(jobs) if isinstance(jobs, Workers) else Workers(jobs)
+    refuse_options({"--jobs": jobs is not None}, "with --cluster, its workers do the work")
     require_extra("cluster", "--cluster")
     from celltwin.lab.cluster import Cluster
 

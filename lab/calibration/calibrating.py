@@ -20,7 +20,7 @@ from celltwin.lab.calibration.measured import Measured, check_export, measure
 from celltwin.lab.calibration.model import DEMAND, SITES, Fit, scenario_of, write_inputs
 from celltwin.lab.calibration.shares import find_steps
 from celltwin.lab.console import progress
-from celltwin.lab.folders import output_folder, plain, write_json
+from celltwin.lab.folders import Folder, plain, write_json
 from celltwin.lab.reports.calibration import write_calibration_report
 from celltwin.twin.loader import load_scenario
 from celltwin.twin.scenario import Scenario
@@ -57,14 +57,14 @@ def calibrate(
     notes, given = list(counters.notes), Path(cells) if cells else None
     table = describe_cells(counters, given, notes)
     measured, names = measure(counters, table, notes), table["cell"].tolist()
-    edited = given is not None and given.resolve() == Path(out, CELLS).resolve()
+    edited = given is not None and Path(out, CELLS).exists() and given.samefile(Path(out, CELLS))
     writes = (FILE, SCENARIO, SITES, DEMAND, *([] if edited else [CELLS]))
-    with output_folder(
-        out, writes, overwrite=overwrite, inputs=[file, *([given] if given else [])]
-    ) as folder:
+    with Folder(out, writes, overwrite=overwrite, inputs=[file, *([given] if given else [])]) as held:
+        folder = held.work
         if not edited:
             write_table(table, folder / CELLS)
         write_inputs(folder, table, measured)
+        held.pin(SITES, DEMAND, *([] if edited else [CELLS]))
 
         def loaded(raw: dict[str, Any], **changes: str) -> Scenario:
             return load_scenario(
@@ -118,7 +118,7 @@ def calibrate(
         )
         write_json(folder / FILE, results)
         write_calibration_report(folder, results, measured, simulated, by_cell)
-    return Calibration(folder / SCENARIO, results, by_cell)
+    return Calibration(held.final / SCENARIO, results, by_cell)
 
 
 def _caveat(cells: pd.DataFrame) -> list[str]:

@@ -31,11 +31,12 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Set controllers, or variants of a scenario, against the first, on the same seeds."""
-    from celltwin.lab.console import print_table
-    from celltwin.lab.folders import REPORT, new_folder
+    from celltwin.lab.console import print_table, show_blocks
+    from celltwin.lab.folders import REPORT
+    from celltwin.lab.studies.arms import describe_differences
     from celltwin.lab.studies.comparing import compare
 
-    out = out or new_folder("compare", scenario)
+    out = o.out_or_new(out, overwrite, "compare", scenario)
     result = compare(
         scenario,
         controller or (),
@@ -52,6 +53,7 @@ def command(
         jobs=jobs,
         cluster=cluster,
     )
+    show_blocks(describe_differences(result.what_differs, list(result.scores)))
     show_differences(result.differences)
     if len(result.guards):
         print_table(list(result.guards), result.guards.values)

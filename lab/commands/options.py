@@ -19,7 +19,7 @@ Controllers = Annotated[
 Out = Annotated[
     Path | None, Option("--out", metavar="DIR", help="Where to write. By default, a new folder in results/.")
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace celltwin's earlier results in --out.")]
 Seed = Annotated[int | None, Option("--seed", metavar="N", min=0, help="By default, the scenario's.")]
 Seeds = Annotated[int, Option("--seeds", metavar="N", min=1, help="How many seeds, counting up from --seed.")]
 Trace = Annotated[Path | None, Option("--trace", metavar="FILE", help="Replay this file's demand.")]
@@ -51,3 +51,12 @@ Vary = Annotated[
     list[str] | None, Option("--vary", metavar="KEY=A,B,C", help="Values for a scenario key. Repeatable.")
 ]
 Budget = Annotated[float, Option("--budget", help="Scales the length of training: 0.05 is a twentieth.")]
+
+
+def out_or_new(out: Path | None, overwrite: bool, *words: str | Path) -> Path:
+    """--out, or else a new folder that is named after `words`."""
+    from celltwin.lab.folders import new_folder
+    from celltwin.lab.refusals import check_overwrite
+
+    check_overwrite(out, overwrite)
+    return out or new_folder(*words)

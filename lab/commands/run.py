@@ -16,10 +16,9 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Run a scenario, with each controller as a process of its own."""
-    from celltwin.lab.folders import new_folder
     from celltwin.lab.running import run
 
-    out = out or new_folder(scenario)
+    out = o.out_or_new(out, overwrite, scenario)
     show(run(scenario, controller, out=out, seed=seed, trace=trace, overrides=sets, overwrite=overwrite))
 
 

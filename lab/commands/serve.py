@@ -25,7 +25,6 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Wait for outside controllers. Results are written with --out or --episodes 1."""
-    from celltwin.lab.folders import new_folder
     from celltwin.lab.serving import serve
 
     serve(
@@ -35,7 +34,7 @@ def command(
         roles=role,
         controllers=controllers,
         key=key,
-        out=out or (new_folder(scenario) if episodes == 1 else None),
+        out=o.out_or_new(out, overwrite, scenario) if episodes == 1 else out,
         seed=seed,
         trace=trace,
         overrides=sets,

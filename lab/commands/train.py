@@ -33,7 +33,7 @@ def command(
 ) -> None:
     """Train a controller. Repeat the command to resume it."""
     from celltwin.lab.folders import REPORT, RESULTS
-    from celltwin.lab.training import train
+    from celltwin.lab.training import OBJECTIVES, train
 
     trained = train(
         method,
@@ -41,7 +41,7 @@ def command(
         out=out or RESULTS / f"{method}-{Path(scenario).stem}",
         seed=seed,
         budget=budget,
-        objectives=objective or ("t_min", "t_std"),
+        objectives=objective or OBJECTIVES,
         preferences=preference or (),
         start=start,
         options=option,

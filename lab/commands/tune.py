@@ -27,13 +27,13 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Search for the best constant settings, and score them on fresh seeds."""
-    from celltwin.lab.console import print_table
-    from celltwin.lab.folders import REPORT, new_folder
+    from celltwin.lab.console import print_table, show_blocks
+    from celltwin.lab.folders import REPORT
     from celltwin.lab.studies.tuning import tune
 
     tuned = tune(
         scenario,
-        out=out or new_folder("tune", scenario),
+        out=o.out_or_new(out, overwrite, "tune", scenario),
         objective=objective,
         settings=setting or (),
         runs=runs,
@@ -47,6 +47,7 @@ def command(
         jobs=jobs,
         cluster=cluster,
     )
+    show_blocks([tuned.what_differs])
     print_table(list(tuned.changes), tuned.changes.values)
     show_differences(tuned.differences)
     print(f"Attach it with: --controller {tuned.folder}\nReport: {tuned.folder / REPORT}")

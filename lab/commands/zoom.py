@@ -8,7 +8,7 @@ from celltwin.lab.commands.run import show
 
 
 def command(
-    folder: Annotated[Path, Argument(metavar="RUN", help="The folder of a flow run.")],
+    folder: Annotated[Path, Argument(metavar="RUN", help="The folder of a run.")],
     at: Annotated[str, Option(help="busiest, a time such as 19:00, or a span from the start.")] = "busiest",
     duration: Annotated[str, Option(help="How long to go on at tti.")] = "2min",
     out: o.Out = None,
@@ -16,8 +16,7 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Replay a stretch of a flow run at TTI grain."""
-    from celltwin.lab.folders import new_folder
-    from celltwin.lab.running import zoom
+    from celltwin.lab.zooming import zoom
 
-    out = out or new_folder(folder, "zoom")
+    out = o.out_or_new(out, overwrite, folder, "zoom")
     show(zoom(folder, at=at, duration=duration, out=out, overrides=sets, overwrite=overwrite))

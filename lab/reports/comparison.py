@@ -8,6 +8,7 @@ import pandas as pd
 
 from celltwin.lab.reports.figures import figure, lines, thinned
 from celltwin.lab.reports.page import Section, write_report
+from celltwin.lab.studies.arms import describe_differences
 
 if TYPE_CHECKING:
     from celltwin.lab.studies.comparing import Comparison
@@ -39,7 +40,12 @@ def write_comparison_report(folder: Path, result: "Comparison") -> None:
         yaxis={"autorange": "reversed"},
         **layout,
     )
-    sections = [Section("Differences", [forest, table.drop(columns="seeds_saved")])]
+    sections = [
+        Section(
+            "What differs between the arms", describe_differences(result.what_differs, list(result.scores))
+        ),
+        Section("Differences", [forest, table.drop(columns="seeds_saved")]),
+    ]
     if len(result.guards):
         sections.append(Section("Guard rails", [result.guards]))
     if check := result.confirmation:

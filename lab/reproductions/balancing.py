@@ -15,7 +15,8 @@ from celltwin.controllers.catalogue import make_controllers
 from celltwin.lab.reports.balancing import write_balancing_report
 from celltwin.lab.reproductions.jobs import Job, do_jobs
 from celltwin.lab.running import run
-from celltwin.lab.studies.comparing import Arm, confirm
+from celltwin.lab.studies.arms import Arm
+from celltwin.lab.studies.comparing import confirm
 from celltwin.lab.studies.statistics import interval
 from celltwin.lab.studies.sweeping import sweep
 from celltwin.lab.studies.tuning import tune

@@ -7,7 +7,8 @@ import pandas as pd
 
 from celltwin.lab.reports.figures import plus_minus
 from celltwin.lab.reports.page import Section, write_report
-from celltwin.lab.studies.comparing import Arm, runs_table, score_arms
+from celltwin.lab.studies.arms import Arm
+from celltwin.lab.studies.comparing import runs_table, score_arms
 from celltwin.lab.studies.statistics import interval
 from celltwin.lab.workers import Workers
 from celltwin.twin.loader import load_scenario

@@ -8,8 +8,10 @@ from typing import Any
 from celltwin.controllers.training import refuse_other_settings
 from celltwin.data.errors import InputError, nearest_choice
 from celltwin.lab.errors import require_extra
-from celltwin.lab.folders import output_folder, plain, read_json, write_json
-from celltwin.lab.sources import digest
+from celltwin.lab.folders import REPORT, output_folder, plain, read_json, write_json
+from celltwin.lab.refusals import NO_LOGS, named_keys, refuse_keys, refuse_options
+from celltwin.lab.sources import FILE_KEYS, digest
+from celltwin.lab.studies.trial import seeds_from
 from celltwin.lab.workers import Workers, open_workers
 
 FORMAT, VERSION, RESULTS, PLAN = "celltwin-reproduction", 1, "results.json", "plan.json"
@@ -39,6 +41,10 @@ def reproduce(
         raise InputError(f"--budget must be above 0 and at most 100, not {budget}.")
     if trace and paper != "hvft":
         raise InputError("--trace is for hvft.")
+    refuse_options({"--budget": paper == "benchmark" and budget != 1}, "the benchmark trains nothing")
+    refuse_options({"--seeds": trace and seeds is not None}, "a trace's days are scored in place of seeds")
+    refuse_keys(overrides, NO_LOGS | dict.fromkeys(("seed", "controllers"), "the study chooses its own"))
+    seeds_from(0, 1 if seeds is None else seeds)
     if paper != "benchmark":
         require_extra("learn", "celltwin reproduce")
     study = import_module(f"{__package__}.{PAPERS[paper]}").Study(budget, seeds, trace, list(overrides or []))
@@ -50,15 +56,35 @@ def reproduce(
         "set": list(overrides or []),
     }
     plan["trace"] = trace and digest([Path(trace)])
-    resume = Path(out, PLAN).exists()
+    given = named_keys(overrides)
+    tables = [Path(given[key]) for key in FILE_KEYS if isinstance(given.get(key), str)]
+    plan |= {"files": digest(tables)} if tables else {}
+    if (resume := Path(out, PLAN).exists()) and not overwrite:
+        refuse_other_settings(Path(out), read_json(Path(out, PLAN), FORMAT, VERSION), plan)
+    work = [] if paper == "benchmark" else _work_files()
     with (
         open_workers(jobs, cluster) as workers,
-        output_folder(out, (RESULTS, PLAN, WORK), overwrite=overwrite, resume=resume) as folder,
+        output_folder(
+            out,
+            (RESULTS, PLAN, *work),
+            overwrite=overwrite,
+            resume=resume,
+            resumes_from=work,
+            inputs=[*tables, *([trace] if trace else [])],
+            plan=plan,
+        ) as folder,
     ):
-        if (folder / PLAN).exists():
-            refuse_other_settings(folder, read_json(folder / PLAN, FORMAT, VERSION), plan)
         write_json(folder / PLAN, plan)
         results = plain(plan | study.carry_out(folder / WORK, workers))
         write_json(folder / RESULTS, results)
         study.report(folder, results)
     return results
+
+
+def _work_files() -> list[str]:
+    """Each job has a folder in work/, or in a scenario's folder there."""
+    from celltwin.lab import training
+    from celltwin.lab.studies import sweeping, tuning
+
+    names = dict.fromkeys([*training.FILES, *tuning.FILES, *sweeping.FILES, REPORT])
+    return [f"{WORK}/{place}/{name}" for place in ("*", "*/*") for name in names]

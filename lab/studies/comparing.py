@@ -1,9 +1,8 @@
 """`celltwin compare`: controllers or variants of a scenario, on the same seeds."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +11,19 @@ import pandas as pd
 from celltwin.data.errors import InputError
 from celltwin.lab.console import progress
 from celltwin.lab.folders import output_folder, write_json
-from celltwin.lab.running import busiest_ms, zoomed
+from celltwin.lab.refusals import check_overwrite, refuse_keys
+from celltwin.lab.sources import files_read
 from celltwin.lab.studies import statistics as stats
-from celltwin.lab.studies.trial import Score, Trial, carry_out, prepare, seeds_from
+from celltwin.lab.studies.arms import Arm, Variant, idle_keys, is_file, make_arms, what_differs
+from celltwin.lab.studies.trial import Score, Trial, carry_out, check_seed, prepare, seeds_from
 from celltwin.lab.workers import Workers, open_workers
+from celltwin.lab.zooming import busiest, zoomed
 from celltwin.twin.kpis import KPIS
-from celltwin.twin.loader import Overrides, Source, load_scenario, parse_overrides
-from celltwin.twin.scenario import Scenario
+from celltwin.twin.loader import Overrides, Source, load_scenario, source_files
 from celltwin.twin.units import MINUTE_MS, format_span
 
 FORMAT, VERSION, FILE = "celltwin-comparison", 1, "comparison.json"
 CONFIRM_MS = 10 * MINUTE_MS
-Variant = str | Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Arm:
-    name: str
-    scenario: Scenario
-    controllers: Sequence[str]
 
 
 @dataclass
@@ -42,6 +35,8 @@ class Comparison:
     runs: pd.DataFrame
     """A row for each arm and seed."""
     guards: pd.DataFrame
+    what_differs: pd.DataFrame
+    """A row for each scenario key in which an arm is not as the first."""
     confirmation: dict[str, Any] | None = None
     folder: Path | None = None
     scores: dict[str, list[Score]] = field(default_factory=dict, repr=False)
@@ -49,36 +44,6 @@ class Comparison:
     @property
     def guard_verdict(self) -> str | None:
         return stats.overall(list(self.guards["verdict"])) if len(self.guards) else None
-
-
-def split_together(name: str | Path) -> list[str]:
-    """ "adaptive+planner" is two controllers on one twin."""
-    return [str(name)] if Path(name).exists() else re.split(r"(?<!\de)\+(?!d?C\d)", str(name))
-
-
-def _arms(base: Scenario, controllers: Sequence[str | Path], variants: Sequence[Variant]) -> list[Arm]:
-    scenarios = [("as is", base)]
-    for variant in variants:
-        if isinstance(variant, str) and "=" not in variant:
-            scenarios.append((variant, load_scenario(variant)))
-            continue
-        changes = parse_overrides(
-            re.split(r";\s*(?=[\w.*?\"-]+=)", variant) if isinstance(variant, str) else variant
-        )
-        scenarios.append(("; ".join(f"{k}={v}" for k, v in changes.items()), load_scenario(base, changes)))
-    arms: list[Arm] = []
-    for label, scenario in scenarios:
-        for controller in controllers or [None]:  # type: ignore[list-item]
-            parts = [label] * bool(variants) + [str(controller)] * (len(controllers) > 1 or not variants)
-            name = ", ".join(parts)
-            while name in (arm.name for arm in arms):
-                name += " (again)"
-            arms.append(
-                Arm(name, scenario, split_together(controller) if controller else scenario.controllers)
-            )
-    if len(arms) < 2:
-        raise InputError("There is nothing to compare. Give two of --controller, or a --variant.")
-    return arms
 
 
 def score_arms(
@@ -134,20 +99,31 @@ def compare(
 ) -> Comparison:
     """Sets each arm against the first. A variant is overrides, such as "demand.scale=1.4", or a file.
 
-    `kpi` is the one that the verdict leads with and that the ranking at `tti` is by.
+    `overrides`, `trace`, the seeds and `controllers` apply to every arm. `kpi` is the one that the verdict
+    leads with and that the ranking at `tti` is by.
     """
-    base = load_scenario(scenario, overrides, seed=seed, trace=trace)
-    arms, rails = _arms(base, controllers, variants), [stats.Guard.parse(text) for text in guards]
-    numbers = seeds_from(base.seed, seeds)
+    check_overwrite(out, overwrite)
+    check_seed(seed, seeds, overrides)
+    refuse_keys(overrides, idle_keys(controllers))
+    arms = make_arms(
+        scenario, controllers, variants, lambda one: load_scenario(one, overrides, seed=seed, trace=trace)
+    )
+    base, rails = arms[0].scenario, [stats.Guard.parse(text) for text in guards]
+    numbers = seeds_from(base.seed, seeds, len(arms))
     kpi = stats.find_kpi(
         kpi or ("user_throughput_mbps" if variants or "hvft" in base.roles else "t_min_mbps")
     )
-    if confirm_tti and base.fidelity != "flow":
-        raise InputError("--confirm-tti repeats a flow comparison, and this scenario is at tti already.")
+    for arm in arms if confirm_tti else ():
+        if arm.scenario.fidelity != "flow" or arm.scenario.zoom_at_ms is not None:
+            raise InputError(f'--confirm-tti repeats a flow comparison, and "{arm.name}" is at tti already.')
+    inputs = [path for one in (scenario, *filter(is_file, variants)) for path in source_files(one)]
+    inputs += [path for arm in arms for path in files_read(arm.scenario, arm.controllers)]
     with open_workers(jobs, cluster) as workers:
         for arm in arms:
             prepare(arm.scenario, arm.controllers, workers)
-        with output_folder(out, [FILE], overwrite=overwrite) if out else nullcontext() as folder:
+        with (
+            output_folder(out, [FILE], overwrite=overwrite, inputs=inputs) if out else nullcontext() as folder
+        ):
             scores = score_arms(arms, numbers, workers, "Comparing", detailed=True)
             runs = runs_table(scores, numbers)
             table, by_arm = differences(runs), dict(list(runs.groupby("arm", sort=False)))
@@ -161,8 +137,9 @@ def compare(
                 table,
                 runs,
                 pd.DataFrame(judged, columns=["arm", "guard", "verdict"]),
+                what_differs(arms),
                 None,
-                folder,
+                Path(out) if out else None,
                 scores,
             )
             if confirm_tti:
@@ -170,7 +147,8 @@ def compare(
                     arms, numbers[:5], scores[arms[0].name][0].by_time, kpi, workers
                 )
             result.verdict = _sentence(result, arms[0].name, kpi, len(numbers))
-            result.verdict = " ".join([result.verdict, *base.caveats])
+            caveats = dict.fromkeys(text for arm in arms for text in arm.scenario.caveats)
+            result.verdict = " ".join([result.verdict, *caveats])
             if folder:
                 _write(folder, result, arms, numbers, kpi)
     return result
@@ -187,11 +165,14 @@ def confirm(
     """Scores the busiest stretch at both fidelities. Up to it, both run at `flow`."""
     start, duration_ms = by_time.index[0], min(arm.scenario.duration_ms for arm in arms)
     span_ms, skip_ms = min(span_ms, duration_ms), arms[0].scenario.output.skip_ms
-    at_ms = min(skip_ms + busiest_ms(by_time.reset_index(), start, span_ms), duration_ms - span_ms)
+    busiest_ms = (busiest([by_time.reset_index()], span_ms) - start) // pd.Timedelta(milliseconds=1)
+    at_ms = min(skip_ms + busiest_ms, duration_ms - span_ms)
     means = {}
     for fidelity in ("flow", "tti"):
-        changes = {k: v for k, v in zoomed(at_ms, span_ms).items() if fidelity == "tti" or k != "zoom_at"}
-        close = [Arm(arm.name, load_scenario(arm.scenario, changes), arm.controllers) for arm in arms]
+        close = [
+            replace(arm, scenario=load_scenario(arm.scenario, zoomed(arm.scenario, at_ms, span_ms, fidelity)))
+            for arm in arms
+        ]
         runs = runs_table(score_arms(close, seeds, workers, f"Confirming at {fidelity}"), seeds)
         means[fidelity] = runs.groupby("arm", sort=False)[kpi].mean()
     ranks = [
@@ -223,6 +204,7 @@ def _write(folder: Path, result: Comparison, arms: Sequence[Arm], seeds: list[in
 
     content = {"format": FORMAT, "version": VERSION, "verdict": result.verdict, "kpi": kpi, "seeds": seeds}
     content |= {"arms": [arm.name for arm in arms], "differences": result.differences.to_dict("records")}
+    content |= {"what_differs": result.what_differs.to_dict("records")}
     content |= {"guards": result.guards.to_dict("records"), "guard_verdict": result.guard_verdict}
     write_json(
         folder / FILE, content | {"confirmation": result.confirmation, "runs": result.runs.to_dict("records")}

@@ -27,7 +27,13 @@ def parse_vary(vary: Vary) -> dict[str, list[Any]]:
     return axes
 
 
+def check_runs(runs: float) -> None:
+    if runs > MOST_RUNS:
+        raise InputError(f"That is {runs:,} runs, over the limit of {MOST_RUNS:,}. Ask for fewer.")
+
+
 def combinations(axes: Mapping[str, Sequence[Any]], times: int = 1) -> list[dict[str, Any]]:
-    if (runs := times * math.prod(map(len, axes.values()))) > MOST_RUNS:
-        raise InputError(f"That is {runs:,} runs, over the limit of {MOST_RUNS:,}. Vary fewer values.")
+    check_runs(times * math.prod(map(len, axes.values())))
+    for key in (key for key, values in axes.items() if not len(values)):
+        raise InputError(f"--vary {key}: give one value or more.")
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]

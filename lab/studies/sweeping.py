@@ -11,18 +11,23 @@ import pandas as pd
 from celltwin.controllers.trained import replace_file
 from celltwin.data.tidy import write_table
 from celltwin.lab.console import progress
-from celltwin.lab.folders import output_folder
+from celltwin.lab.errors import WorkError
+from celltwin.lab.folders import output_folder, write_json
+from celltwin.lab.refusals import check_overwrite, named_keys, refuse_keys, refuse_options
 from celltwin.lab.reports.figures import figure
 from celltwin.lab.reports.page import Section, write_report
-from celltwin.lab.studies.comparing import split_together
+from celltwin.lab.running import own_controllers
+from celltwin.lab.sources import files_read
+from celltwin.lab.studies.arms import Arm, Varied, idle_keys, split_together
 from celltwin.lab.studies.grid import Vary, combinations, parse_vary
 from celltwin.lab.studies.statistics import interval
-from celltwin.lab.studies.trial import Trial, carry_out, prepare, seeds_from
+from celltwin.lab.studies.trial import Trial, carry_out, check_seed, prepare, seeds_from
 from celltwin.lab.workers import Workers, open_workers
 from celltwin.twin.kpis import KPIS
-from celltwin.twin.loader import Overrides, Source, load_scenario
+from celltwin.twin.loader import Overrides, Source, load_scenario, source_files
 
-TABLE, SPREADSHEET, JOURNAL = "sweep.parquet", "sweep.csv", "finished.jsonl"
+FORMAT, VERSION = "celltwin-sweep", 1
+TABLE, SPREADSHEET, SUMMARY, JOURNAL = FILES = "sweep.parquet", "sweep.csv", "sweep.json", "finished.jsonl"
 _PLOTTED = (
     "t_min_mbps",
     "t_std_mbps",
@@ -50,28 +55,34 @@ def sweep(
     """A row for each run. One that failed has its cause under `error`.
 
     Runs that `out` holds are not repeated, if their scenario, files, controller and code are the same.
+    The table's `attrs` have how many were `reused`, and `what_differs` between the runs.
     """
-    base, axes = load_scenario(scenario, overrides, seed=seed, trace=trace), parse_vary(vary)
+    check_overwrite(out, overwrite)
+    axes = parse_vary(vary)
+    _check_axes(axes, controllers, seeds, trace, overrides)
+    check_seed(seed, axes.get("seed", seeds), overrides)
+    base = load_scenario(scenario, overrides, seed=seed, trace=trace)
     numbers = seeds_from(base.seed, axes.pop("seed", seeds))
     axes |= {"controller": [str(name) for name in controllers]} if controllers else {}
     points = combinations(axes, len(numbers))
     with ExitStack() as stack:
         workers, trials, rows = stack.enter_context(open_workers(jobs, cluster)), [], []
+        inputs, varied = set(source_files(scenario)), Varied()
         for point in points:
             own = load_scenario(base, {key: value for key, value in point.items() if key != "controller"})
-            names = split_together(point["controller"]) if "controller" in point else own.controllers
+            names = split_together(point["controller"]) if "controller" in point else own_controllers(own)
+            inputs.update(files_read(own, names))
+            varied.add(Arm("", own, names))
             setup = prepare(own, names, workers)
             trials += [Trial(setup, number) for number in numbers]
             rows += [point | {"seed": number} for number in numbers]
         keys = [f"{trial.setup.fingerprint}:{trial.seed}" for trial in trials]
-        files = (TABLE, SPREADSHEET, JOURNAL)
-        folder = (
-            stack.enter_context(
-                output_folder(out, files, overwrite=overwrite, resume=Path(out, JOURNAL).exists())
+        folder = None
+        if out:
+            resuming = {"resume": Path(out, JOURNAL).exists(), "resumes_from": [JOURNAL], "plan": keys}
+            folder = stack.enter_context(
+                output_folder(out, FILES, overwrite=overwrite, inputs=inputs, **resuming)
             )
-            if out
-            else None
-        )
         done = _finished(folder / JOURNAL) if folder else {}
         journal = stack.enter_context((folder / JOURNAL).open("a", buffering=1)) if folder else None
         waiting, errors = [n for n, key in enumerate(keys) if key not in done], {}
@@ -99,10 +110,38 @@ def sweep(
             ]
         )
         table = table.astype({key: str for key in axes if table[key].dtype == object} | {"error": "str"})
-        table.attrs["reused"] = len(keys) - len(waiting)
+        table.attrs = {"reused": len(keys) - len(waiting), "what_differs": varied.what_differs()}
+        if out and Path(out, TABLE).exists() and table["error"].notna().all():
+            raise WorkError(
+                f"Every run failed, so {Path(out, TABLE)} is kept. The first: {table['error'][0]}"
+            )
         if folder:
             _write(folder, table, list(axes))
     return table
+
+
+def _check_axes(
+    axes: dict[str, list[Any]],
+    controllers: Sequence[object],
+    seeds: int | Sequence[int],
+    trace: object,
+    overrides: Overrides,
+) -> None:
+    idle, keys = idle_keys(controllers or axes.get("controller", ())), named_keys(dict.fromkeys(axes, True))
+    refuse_keys(keys, idle, "--vary")
+    refuse_keys(overrides, idle | dict.fromkeys(keys, reason := "--vary gives its values"))
+    twice = {
+        "--seeds": "seed" in axes and seeds != 1,
+        "--controller": "controller" in axes and controllers,
+        "--trace": "demand.trace" in keys and trace,
+    }
+    refuse_options(twice, reason)
+
+
+def describe_varied(table: pd.DataFrame) -> list[Any]:
+    """What differs between a sweep's runs, for its report and the console."""
+    rows = [(key, ", ".join(values)) for key, values in table.attrs["what_differs"].items()]
+    return [pd.DataFrame(rows, columns=["key", "values"]) if rows else "The runs differ only in their seeds."]
 
 
 def _finished(path: Path) -> dict[str, Any]:
@@ -116,7 +155,8 @@ def _finished(path: Path) -> dict[str, Any]:
 
 def _write(folder: Path, table: pd.DataFrame, keys: list[str]) -> None:
     stored = table.copy()
-    stored.attrs = {"format": "celltwin-sweep", "version": 1}
+    stored.attrs = {"format": FORMAT, "version": VERSION}
+    write_json(folder / SUMMARY, stored.attrs | table.attrs | {"runs": len(table)})
     replace_file(folder / TABLE, stored.to_parquet(index=False))
     write_table(table, folder / SPREADSHEET)
     good, failed = table[table["error"].isna()], table[table["error"].notna()]
@@ -134,7 +174,8 @@ def _write(folder: Path, table: pd.DataFrame, keys: list[str]) -> None:
         figures.append(figure(kpi, data, along))
     means = good.groupby(keys or ["seed"], sort=False)[list(_PLOTTED)].mean().reset_index()
     sections = [
-        Section("Means, with 95 % intervals over seeds", [figures[:2], figures[2:4], figures[4:], means])
+        Section("What differs between the runs", describe_varied(table)),
+        Section("Means, with 95 % intervals over seeds", [figures[:2], figures[2:4], figures[4:], means]),
     ]
     sections += [Section("Failed runs", [failed[[*keys, "seed", "error"]]])] if len(failed) else []
     lead = (

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,23 +14,31 @@ import pandas as pd
 from celltwin.bridge.env import FIRST_TRAINING_SEED
 from celltwin.bridge.local import open_local
 from celltwin.bridge.task import LOAD_BALANCING, Codec, Task
+from celltwin.controllers.catalogue import make_controllers
 from celltwin.controllers.fixed import Fixed
 from celltwin.controllers.trained import DESCRIPTION, WEIGHTS, write_trained
 from celltwin.data.errors import InputError
 from celltwin.data.tidy import write_table
 from celltwin.lab.console import progress
-from celltwin.lab.folders import output_folder
+from celltwin.lab.folders import output_folder, write_json
+from celltwin.lab.refusals import NO_LOGS, refuse_keys
 from celltwin.lab.reports.figures import lines
 from celltwin.lab.reports.page import Section, write_report
-from celltwin.lab.studies.comparing import Arm, differences, runs_table, score_arms
+from celltwin.lab.running import own_controllers
+from celltwin.lab.sources import files_read
+from celltwin.lab.studies.arms import Arm, what_differs
+from celltwin.lab.studies.comparing import differences, runs_table, score_arms
+from celltwin.lab.studies.grid import check_runs
 from celltwin.lab.studies.statistics import find_kpi
 from celltwin.lab.studies.trial import Trial, carry_out, prepare, seeds_from
 from celltwin.lab.workers import Workers, open_workers
 from celltwin.twin.blueprint import blueprint_of
 from celltwin.twin.kpis import KPIS
-from celltwin.twin.loader import Overrides, Source, load_scenario
+from celltwin.twin.loader import Overrides, Source, load_scenario, source_files
 
-CHANGES = "changes.csv"
+FORMAT, VERSION = "celltwin-tuning", 1
+CHANGES, SUMMARY = "changes.csv", "tuning.json"
+FILES = (DESCRIPTION, WEIGHTS, CHANGES, SUMMARY)
 _POPULATION, _MOST_VALUES = 12, 500
 _TIMES_TO_TRIGGER_MS = (0, 40, 64, 80, 100, 128, 160, 256, 320, 480, 512, 640, 1024, 1280, 2560, 5120)
 
@@ -41,6 +50,8 @@ class Tuned:
     changes: pd.DataFrame
     differences: pd.DataFrame
     """From the scenario's own settings, on seeds that the search never met."""
+    what_differs: pd.DataFrame
+    """From the scenario as it is, in the tuned arm and in the search."""
 
 
 def signalled(name: str, value: float, step: float) -> float:
@@ -57,9 +68,13 @@ def _weights(objective: str) -> dict[str, float]:
     for name, _, weight in (part.partition("=") for part in objective.split(",")):
         kpi = find_kpi(name.strip())
         try:
+            if kpi in weights or not math.isfinite(float(weight or 1)):
+                raise ValueError
             weights[kpi] = (KPIS[kpi].better or 1) * float(weight or 1)
         except ValueError:
-            raise InputError(f"--objective {objective}: write KPI, or KPI=WEIGHT,KPI=WEIGHT.") from None
+            raise InputError(
+                f"--objective {objective}: write KPI, or KPI=WEIGHT,KPI=WEIGHT with each once."
+            ) from None
     return weights
 
 
@@ -75,6 +90,8 @@ def _ranges(entries: Sequence[str], known: Any) -> dict[str, tuple[float, float]
             )
         except ValueError:
             raise InputError(f"--setting {name}={text}: write NAME, or NAME=LOW:HIGH.") from None
+        if name.lower() in ranges:
+            raise InputError(f"--setting {name} is given twice. Keep one.")
         ranges[name.lower()] = low, high
     return ranges
 
@@ -99,13 +116,22 @@ def tune(
     """Searches with about `runs` runs, each generation on seeds of its own, then reports on `seeds`.
 
     By default it moves the thesis' thresholds, or on a single carrier the cell offsets.
-    `search_overrides` apply to the search alone, to make it cheaper.
+    `search_overrides` apply to the search alone, to make it cheaper. The scenario's controllers of other
+    roles play throughout.
     """
     with warnings.catch_warnings(action="ignore"):
         import cma
 
+    refuse_keys(overrides, NO_LOGS)
+    fixed = {"seed": "each generation draws its own", "controllers": "the search has the scenario's"}
+    refuse_keys(search_overrides, NO_LOGS | fixed, "--search-set")
+    if runs <= 0:
+        raise InputError(f"--runs must be above 0, not {runs}.")
+    check_runs(runs)
     base, weights = load_scenario(scenario, overrides, seed=seed, trace=trace), _weights(objective)
     blueprint, searched = blueprint_of(base), load_scenario(base, search_overrides)
+    numbers, present = seeds_from(base.seed, seeds, 2), own_controllers(base)
+    beside = [name for name in present if all(one.role not in (role, None) for one in make_controllers(name))]
     usual = list(LOAD_BALANCING.settings) if len(blueprint.layout.bands) > 1 else ["cell_offset_db=-9:9"]
     task = Task((), _ranges(settings or usual, blueprint))
     first = open_local(base, role=role, **task.hello()).observe()
@@ -130,9 +156,12 @@ def tune(
             by_setting.setdefault(name, {})[cell] = value
         return by_setting
 
-    files = (DESCRIPTION, WEIGHTS, CHANGES)
-    with open_workers(jobs, cluster) as workers, output_folder(out, files, overwrite=overwrite) as folder:
-        setup, generator = prepare(searched, [], workers), np.random.default_rng(base.seed)
+    inputs = [*source_files(scenario), *files_read(base, present), *files_read(searched)]
+    with ExitStack() as stack:
+        workers = stack.enter_context(open_workers(jobs, cluster))
+        prepare(base, present, workers)
+        setup, generator = prepare(searched, beside, workers), np.random.default_rng(base.seed)
+        folder = stack.enter_context(output_folder(out, FILES, overwrite=overwrite, inputs=inputs))
         options = {"popsize": _POPULATION, "bounds": [-1, 1], "verbose": -9, "seed": math.nan}
         # CMA-ES needs two dimensions or more, so there is one to spare.
         search = cma.CMAEvolutionStrategy(
@@ -145,7 +174,8 @@ def tune(
             for _ in range(generations):
                 points, day = search.ask(), int(generator.integers(FIRST_TRAINING_SEED, 2**31))
                 trials = [
-                    Trial(replace(setup, controllers=(Fixed(values(x[1:]), role),)), day) for x in points
+                    Trial(replace(setup, controllers=(*beside, Fixed(values(x[1:]), role))), day)
+                    for x in points
                 ]
                 gains = [
                     sum(w * s.kpis[kpi] for kpi, w in weights.items()) for s in workers.map(carry_out, trials)
@@ -161,8 +191,9 @@ def tune(
         write_trained(
             folder, "constant", {"role": role, "objective": objective, "settings": values(best)}, {}
         )
-        numbers = seeds_from(base.seed, seeds)
-        arms = [Arm("as is", base, []), Arm("tuned", base, [str(folder)])]
+        arms = [Arm("as is", base, present), Arm("tuned", base, [*beside, str(folder)])]
+        shown = [arms[0], Arm("tuned", base, [*beside, str(out)]), Arm("the search", searched, present)]
+        differing = what_differs(shown)
         result = differences(runs_table(score_arms(arms, numbers, workers, "Scoring"), numbers)).drop(
             columns="seeds_saved"
         )
@@ -178,9 +209,12 @@ def tune(
             "generation",
         )
         sections = [
-            Section("Changes", [table]),
+            Section("What differs from the scenario as it is", [differing, table]),
             Section("On fresh seeds", [result]),
             Section("The search", [history]),
         ]
+        tables = {"what_differs": differing, "changes": table, "differences": result}
+        content = {"format": FORMAT, "version": VERSION, "verdict": lead, "seeds": numbers}
+        write_json(folder / SUMMARY, content | {name: own.to_dict("records") for name, own in tables.items()})
         write_report(folder, "celltwin tune", lead, sections)
-    return Tuned(folder, table, result)
+    return Tuned(Path(out), table, result, differing)

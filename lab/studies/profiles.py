@@ -1,0 +1,57 @@
+"""A trial's figures over time and by cell, summed as its rows arrive."""
+
+from datetime import timedelta
+
+import pandas as pd
+import pyarrow as pa
+
+from celltwin.lab.results import interval_ms
+from celltwin.twin.engine import Twin
+from celltwin.twin.units import MINUTE_MS
+
+_MOST_TIMES = 2000
+
+
+class Profile:
+    def __init__(self, twin: Twin) -> None:
+        scenario = twin.scenario
+        self._controlled = [twin.layout.cell_names[c] for c in twin.blueprint.controlled]
+        self._first, self._warm = (
+            twin.start + timedelta(milliseconds=at_ms)
+            for at_ms in (scenario.output.skip_ms, scenario.warm_up_ms)
+        )
+        # Short periods are merged, but not beyond a minute, or the busiest stretch would be lost in them.
+        step_ms = interval_ms(scenario)
+        merged = max(min(scenario.duration_ms // _MOST_TIMES, MINUTE_MS) // step_ms, 1)
+        self._step = timedelta(milliseconds=merged * step_ms) if merged > 1 else None
+        self._by_time: list[pd.DataFrame] = []
+        self._by_cell: list[pd.DataFrame] = []
+
+    def add(self, name: str, table: pa.Table) -> None:
+        """A recorder's sink. Each table holds whole periods."""
+        if name != "cells":
+            return
+        cells = table.to_pandas().fillna({"user_throughput_mbps": 0})
+        cells["user_mbit"] = cells["user_throughput_mbps"] * cells["active_users"]
+        periods = cells.groupby("time")
+        controlled = cells[cells["cell"].isin(self._controlled)].groupby("time")
+        sums = periods[["user_mbit", "active_users", "offered_mb"]].sum()
+        sums = sums.assign(
+            prb_utilisation=periods["prb_utilisation"].mean(),
+            lowest_cell_mbps=controlled["user_throughput_mbps"].min(),
+            periods=1,
+        )
+        if self._step:
+            sums = sums.groupby(sums.index - (sums.index - self._first) % self._step).sum()
+        self._by_time.append(sums)
+        counted = cells[cells["time"] >= self._warm].set_index("cell")[["user_mbit", "active_users"]]
+        self._by_cell = [pd.concat([*self._by_cell, counted]).groupby(level=0, sort=False).sum()]
+
+    def tables(self) -> tuple[pd.DataFrame, pd.Series]:
+        """The network's figures in each period, and each cell's user throughput."""
+        sums, (cells,) = pd.concat(self._by_time).groupby(level=0).sum(), self._by_cell
+        by_time = sums[["prb_utilisation", "lowest_cell_mbps"]].div(sums["periods"], axis=0)
+        by_time = by_time.assign(
+            offered_mb=sums["offered_mb"], user_throughput_mbps=sums["user_mbit"] / sums["active_users"]
+        )
+        return by_time.rename_axis("time"), cells["user_mbit"] / cells["active_users"]
