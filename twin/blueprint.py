@@ -1,19 +1,20 @@
 """A scenario with its names resolved into cells, carriers and settings. Wrong names stop here."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from celltwin.data.errors import InputError
+from celltwin.twin.effects import Idle, idle_keys, logs_ttis, notes_on
+from celltwin.twin.inputs import SITES, stamp
 from celltwin.twin.inputs import input_files as input_files
-from celltwin.twin.inputs import stamp
 from celltwin.twin.layout import Indices, find_name, lay_out
 from celltwin.twin.scenario import MOST_UES, Role, Scenario
 from celltwin.twin.schedule import Calendar, Planned, Step, steps
 from celltwin.twin.settings import PER_CARRIER, SETTINGS, CellSettings, LiveSettings, Setting
+from celltwin.twin.spelling import Place
 from celltwin.twin.units import format_span
 
 _IOT_ROLE, _IOT_SETTING = "hvft", "iot_rate"
@@ -48,6 +49,15 @@ class Blueprint:
         self.changes = self._changes()
         """When, in which cells and what, up to the run's end. One with no settings is the zoom."""
         self._check_groups()
+
+    @cached_property
+    def idle(self) -> list[Idle]:
+        """The keys that have no effect here."""
+        return idle_keys(self)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(notes_on(self))
 
     def flat_names(self, setting: str) -> list[str]:
         return (
@@ -107,6 +117,8 @@ class Blueprint:
             raise InputError(
                 f"training_window: must not exceed the control period, {format_span(period_ms)}."
             )
+        if self.scenario.duration_ms * window_ms < period_ms:
+            raise InputError("training_window: the whole run would last under 1 ms. Give a longer one.")
         return period_ms / window_ms
 
     def _role_settings(self, name: str, role: Role) -> list[str]:
@@ -119,23 +131,26 @@ class Blueprint:
         self.check_in_focus(self.role_cells[name], settings, f"roles.{name}")
         return settings
 
-    def _first_values(self) -> dict[str, NDArray[np.float64]]:
+    def setting_tables(self) -> Iterator[tuple[Place, Indices, dict[str, float]]]:
+        """Where settings are given, for which cells, and their values. Later ones override earlier ones."""
         scenario, layout = self.scenario, self.layout
-        defaults = self.flattened(CellSettings(), "", CellSettings.model_fields)
-        values = {name: np.full(len(layout.plans), value, float) for name, value in defaults.items()}
-        values["tilt_deg"] = layout.usual_tilt_deg.copy()
+        yield ("settings",), np.arange(len(layout.plans)), self.flattened(scenario.settings, "settings")
+        for name, carrier in self.find_carriers(scenario.carriers, "carriers").items():
+            values = self.flattened(scenario.carriers[name], f"carriers.{name}")
+            yield ("carriers", name), np.flatnonzero(layout.carrier == carrier), values
+        for c, plan in enumerate(layout.plans):
+            if plan.settings:
+                yield SITES, np.array([c]), plan.settings
+        for pattern, settings in scenario.cells.items():
+            yield ("cells", pattern), layout.select(pattern), self.flattened(settings, f"cells.{pattern}")
 
-        def lay(cells: Any, given: dict[str, float]) -> None:
+    def _first_values(self) -> dict[str, NDArray[np.float64]]:
+        defaults = self.flattened(CellSettings(), "", CellSettings.model_fields)
+        values = {name: np.full(len(self.layout.plans), value, float) for name, value in defaults.items()}
+        values["tilt_deg"] = self.layout.usual_tilt_deg.copy()
+        for _, cells, given in self.setting_tables():
             for name, value in given.items():
                 values[name][cells] = value
-
-        lay(slice(None), self.flattened(scenario.settings, "settings"))
-        for name, carrier in self.find_carriers(scenario.carriers, "carriers").items():
-            lay(layout.carrier == carrier, self.flattened(scenario.carriers[name], f"carriers.{name}"))
-        for c, plan in enumerate(layout.plans):
-            lay(c, plan.settings)
-        for pattern, settings in scenario.cells.items():
-            lay(layout.select(pattern), self.flattened(settings, f"cells.{pattern}"))
         return values
 
     def _planned(self) -> Iterator[Planned]:
@@ -144,7 +159,7 @@ class Blueprint:
             cells, values = self.layout.select(change.cells, f"{key}.cells"), self.flattened(change, key)
             if not values:
                 raise InputError(f"{key}: give a setting to change, such as on = false.")
-            yield Planned(cells, values, self.calendar.spells(change, self.scenario.duration_ms))
+            yield Planned(cells, values, self.calendar.spells(change))
 
     def _changes(self) -> list[Step]:
         end_ms, zoom_ms = self.scenario.duration_ms, self.scenario.zoom_at_ms
@@ -174,7 +189,11 @@ class _Same:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         ignored = {"seed", "description", "controllers", "output", "warm_up_ms"}
-        self._key = (scenario.model_dump_json(exclude=ignored), *map(stamp, input_files(scenario)))
+        self._key = (
+            scenario.model_dump_json(exclude=ignored),
+            logs_ttis(scenario),
+            *map(stamp, input_files(scenario)),
+        )
 
     def __hash__(self) -> int:
         return hash(self._key)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tomli_w
 from pydantic import ValidationError
@@ -17,6 +17,9 @@ from celltwin.data.text import decode, read_bytes
 from celltwin.twin import inputs
 from celltwin.twin.scenario import FORMAT_VERSION, Input, Scenario
 from celltwin.twin.spelling import Place, canonical, explain
+
+if TYPE_CHECKING:
+    from celltwin.twin.effects import Idle
 
 Source = str | Path | Scenario | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Sequence[str] | None
@@ -36,6 +39,7 @@ class Layer(NamedTuple):
     version: int = FORMAT_VERSION
     inputs: Mapping[str, Input] = {}
     """What its input files held when it was written, by their absolute paths."""
+    unused: frozenset[str] = frozenset()
 
 
 def bundled_scenarios() -> dict[str, str]:
@@ -79,10 +83,12 @@ def load_scenario(
         if path in layer.inputs:
             inputs.check_unchanged(Path(path), layer.inputs[path], layer.label, ".".join(place))
     try:
-        blueprint_of(scenario)
+        idle = blueprint_of(scenario).idle
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
-    return inputs.with_digests(scenario)
+    for one in idle:
+        _excuse_or_refuse(one, layers)
+    return inputs.with_digests(scenario.model_copy(update={"unused": [one.key for one in idle]}))
 
 
 def source_files(source: Source) -> list[Path]:
@@ -126,7 +132,8 @@ def parse_value(text: str) -> Any:
 
 
 def _as_raw(scenario: Scenario) -> Raw:
-    return scenario.model_dump(by_alias=True, exclude_none=True)
+    raw = scenario.model_dump(by_alias=True, exclude_none=True)
+    return raw | ({"unused": list(scenario.unused)} if scenario.unused else {})
 
 
 def _source_layers(source: Source, folder: Path) -> list[Layer]:
@@ -179,8 +186,9 @@ def _layers(label: str, raw: Raw, folder: Path, chain: tuple[Path, ...]) -> list
 
 def _layer(label: str, raw: Raw, folder: Path, file: Path | None = None) -> Layer:
     """Sets apart what a file says of itself, which no other inherits."""
-    own = _validated({key: raw.pop(key) for key in ("version", "inputs") if key in raw}, [], label)
-    return Layer(label, raw, file, own.version, inputs.make_absolute(raw, folder, own.inputs))
+    own = _validated({key: raw.pop(key) for key in ("version", "inputs", "unused") if key in raw}, [], label)
+    known = inputs.make_absolute(raw, folder, own.inputs)
+    return Layer(label, raw, file, own.version, known, frozenset(map(str.casefold, own.unused)))
 
 
 def _migrated(raw: Raw, layers: list[Layer]) -> Raw:
@@ -203,6 +211,21 @@ def _validated(raw: Raw, layers: list[Layer], label: str) -> Scenario:
     if place and (last := _last_to_give(place, layers)) >= 0:
         label = layers[last].label
     raise InputError(f"{label}: {'.'.join(place)}{': ' if place else ''}{message}.")
+
+
+def _excuse_or_refuse(idle: "Idle", layers: list[Layer]) -> None:
+    """A key without effect is a mistake of whoever gave it, unless that only came about later."""
+    first_typed = sum(layer.label != _TYPED for layer in layers)  # The order of these means nothing.
+    last = _last_to_give(idle.place, layers)
+    given = min(last, first_typed)
+    caused = min(max([0, *(_last_to_give(cause, layers) for cause in idle.causes)]), first_typed)
+    if given < caused + idle.mild:
+        return
+    if not any(layer.version == 1 or idle.key.casefold() in layer.unused for layer in layers[given:]):
+        raise InputError(
+            f"{layers[last].label}: {idle.key} has no effect: {idle.reason}. "
+            f'Change that, remove the key, or keep it with unused = ["{idle.key}"].'
+        )
 
 
 def _last_to_give(place: Place, layers: list[Layer]) -> int:

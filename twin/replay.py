@@ -53,7 +53,7 @@ class Replay:
         self._start_ms = calendar_ms(start_of(scenario))
         self._first_day, self._first_ms = divmod(calendar_ms(self.trace.start), DAY_MS)
         self._lead_ms = self._start_ms - calendar_ms(self.trace.start)
-        self._recorded_days = np.array(
+        self.recorded_days = np.array(
             [date.fromisoformat(day.strip()).toordinal() - 1 for day in demand.days]
             or self._first_day + np.arange(math.ceil((self._first_ms + self.length_ms) / DAY_MS))
         )
@@ -65,9 +65,9 @@ class Replay:
 
     def _days_for(self, weekday: int, from_ms: int, until_ms: int) -> Times:
         """The trace's days that have those hours: on that weekday, or else on one like it, or else any."""
-        midnight_ms = DAY_MS * np.arange(len(self._recorded_days)) - self._first_ms
+        midnight_ms = DAY_MS * np.arange(len(self.recorded_days)) - self._first_ms
         has = (midnight_ms + from_ms >= 0) & (midnight_ms + until_ms <= self.length_ms)
-        recorded = self._recorded_days % 7
+        recorded = self.recorded_days % 7
         alike = (recorded >= _SATURDAY) == (weekday >= _SATURDAY)
         return np.flatnonzero(
             next((own for own in (has & (recorded == weekday), has & alike) if own.any()), has)
@@ -78,7 +78,7 @@ class Replay:
         weekday = (self._first_day + day) % 7
         if not len(days := self._choices[weekday][part]):
             return -1
-        own_weekday = self._recorded_days[days[0]] % 7 == weekday
+        own_weekday = self.recorded_days[days[0]] % 7 == weekday
         return int(days[((day - days[0]) // 7 if own_weekday else day) % len(days)])
 
     def positions_ms(self, time_ms: Times) -> Times:
@@ -101,7 +101,7 @@ class Replay:
     def recorded_ms(self, position_ms: Times) -> Times:
         """When that was recorded, as `calendar_ms`."""
         day, clock_ms = np.divmod(position_ms + self._first_ms, DAY_MS)
-        return np.asarray(self._recorded_days[day] * DAY_MS + clock_ms)
+        return np.asarray(self.recorded_days[day] * DAY_MS + clock_ms)
 
     def stretches(self) -> tuple[Times, Times, Times]:
         """The run's unbroken stretches of the record: when each begins, was recorded, and how long it is."""

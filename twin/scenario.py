@@ -1,5 +1,6 @@
 """The schema of a scenario file. Each attribute's docstring is its entry in the manual."""
 
+import math
 from datetime import date, datetime, time
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +12,8 @@ from celltwin.twin.units import DAY_MS, WEEKDAYS, DateTime, Moment, PositiveSpan
 
 FORMAT_VERSION = 2
 MOST_CELLS, MOST_UES, MOST_CARRIERS = 20_000, 500_000, 16
+LONGEST_ROUTE_M = 5_000_000
+_QUICKEST_LEG_S = 0.02  # On average. Kernels walk every leg, and count those of the longest run in 31 bits.
 PRBS_BY_BANDWIDTH_MHZ = {1.4: 6, 3.0: 15, 5.0: 25, 10.0: 50, 15.0: 75, 20.0: 100}
 _DEFAULT_CARRIERS: Any = {"L2000": {"frequency_mhz": 2000, "bandwidth_mhz": 10}}
 DEFAULT_START = datetime(2024, 3, 4)
@@ -45,6 +48,8 @@ def _span(default: str, key: str, **limits: Any) -> Any:
 
 
 Names = Annotated[list[str], BeforeValidator(_listed)]
+SomeNames = Annotated[Names, Field(min_length=1)]
+Weight = Annotated[float, Field(ge=0, le=1e9)]
 Hourly = Annotated[
     list[Annotated[float, Field(ge=1e-4, le=1e5)]], BeforeValidator(_listed), AfterValidator(_one_or_24)
 ]
@@ -65,7 +70,9 @@ class Site(Section):
     y_m: Metres
     height_m: float | None = Field(None, ge=0, le=1000)
     """By default, `network.height_m`."""
-    azimuths_deg: list[float] = Field([60.0, 180.0, 300.0], min_length=1, max_length=12)
+    azimuths_deg: list[Annotated[float, Field(ge=-720, le=720)]] = Field(
+        [60.0, 180.0, 300.0], min_length=1, max_length=12
+    )
     """A sector for each, clockwise from north (the y axis)."""
     carriers: Names = []
     """By default, all."""
@@ -199,10 +206,10 @@ class Rrc(Section):
 class Energy(Section):
     """The EARTH power model (Auer et al., 2011), per transceiver: one antenna on one carrier."""
 
-    idle_w: float = Field(130.0, ge=0)
-    slope: float = Field(4.7, ge=0)
+    idle_w: float = Field(130.0, ge=0, le=100_000)
+    slope: float = Field(4.7, ge=0, le=1000)
     """Watts drawn for each watt radiated."""
-    sleep_w: float = Field(75.0, ge=0)
+    sleep_w: float = Field(75.0, ge=0, le=100_000)
 
 
 class Hotspot(Section):
@@ -211,7 +218,7 @@ class Hotspot(Section):
     x_m: Metres
     y_m: Metres
     radius_m: float = Field(50.0, ge=1, le=20_000)
-    weight: float = Field(1.0, gt=0)
+    weight: float = Field(1.0, gt=0, le=1e9)
     """Hotspots share a group's UEs in proportion to this."""
 
 
@@ -220,10 +227,10 @@ class Group(Section):
 
     per_sector: int | None = Field(None, ge=0, le=MOST_UES)
     """This many in each sector, which is their home: they never roam beyond it."""
-    sectors: Names = ["*"]
-    """The sectors that `per_sector` fills."""
+    sectors: SomeNames = ["*"]
+    """The sectors that `per_sector` fills, or over which `count` is spread."""
     count: int | None = Field(None, ge=0, le=MOST_UES)
-    """Or this many in all: in `hotspots`, along a `route`, or else over the whole network."""
+    """Or this many in all: in `hotspots`, along a `route`, or else over `sectors`."""
     hotspots: list[Hotspot] = []
     positions_m: list[Point] = []
     """Or one static UE at each [x, y]."""
@@ -235,7 +242,7 @@ class Group(Section):
     crowd_radius_m: float = Field(40.0, ge=1, le=5000)
     bands: Names = []
     """The carriers that these UEs support. By default, all."""
-    camping: dict[str, Annotated[float, Field(ge=0)]] = {}
+    camping: dict[str, Weight] = {}
     """Shares of the UEs that give each carrier top priority when idle. By default, the cells' priorities."""
     quality_offset_db: float = Field(0.0, ge=-40, le=40)
     """Added to the SINR of these UEs' data, in any cell."""
@@ -265,17 +272,31 @@ class Group(Section):
             raise ValueError("UEs at positions_m are static. For moving ones, use hotspots or route_m")
         if (self.movement == "route") != (len(set(self.route_m)) >= 2) or (self.route_m and self.hotspots):
             raise ValueError('movement = "route" goes with two or more points in route_m, and no hotspots')
+        if self.route_m:
+            self._check_route()
         if self.file_sizes in ("uniform", "pareto") and self.file_spread >= 1:
             raise ValueError(f"file_spread must be below 1 for {self.file_sizes} sizes")
         if self.camping and not any(self.camping.values()):
             raise ValueError("camping needs a share above zero")
         return self
 
+    def _check_route(self) -> None:
+        lap_m = sum(math.dist(*leg) for leg in pairwise([*self.route_m, self.route_m[0]]))
+        if lap_m > LONGEST_ROUTE_M:
+            raise ValueError(
+                f"route_m is {lap_m / 1000:,.0f} km round, over the limit of {LONGEST_ROUTE_M // 1000:,}"
+            )
+        if lap_m < (least_m := len(self.route_m) * self.speed_mps * _QUICKEST_LEG_S):
+            raise ValueError(
+                f"route_m is {lap_m:.3g} m round, and at this speed_mps its {len(self.route_m)} corners need "
+                f"{least_m:.3g} m or more. Give them in metres, further apart"
+            )
+
 
 class Area(Section):
     """Sectors whose demand follows a curve of their own."""
 
-    sectors: Names
+    sectors: SomeNames
     pattern: Pattern | None = None
     trace_cell: str | None = None
     """Or the cell, square or column of the trace to follow."""
@@ -307,7 +328,7 @@ class SpecialEvent(Timed):
     duration_ms: PositiveSpan = Field(alias="duration")
     """Demand swells over the first tenth of this, and ebbs over the last."""
     factor: float = Field(ge=0, le=1000)
-    sectors: Names = ["*"]
+    sectors: SomeNames = ["*"]
 
 
 class Demand(Section):
@@ -358,7 +379,7 @@ class Role(Section):
 class Change(LiveSettings, Timed):
     """Settings that change on a schedule, such as `on = false` for an outage or for the night."""
 
-    cells: Names
+    cells: SomeNames
     """Names of cells, sectors, sites or carriers, with * and ?."""
     with_trace: bool = False
     """It belongs to the trace's record, and comes again whenever the trace replays that date and time."""
@@ -420,6 +441,8 @@ class Scenario(Section):
     """Started by `celltwin run` unless `--controller` names others."""
     needs_setup: bool = False
     """The run had SimPy processes of your own, which a file cannot hold. It is repeated only with `setup`."""
+    unused: Names = Field([], exclude=True)
+    """Keys to keep although they have no effect, as in `["changes.0"]`. They give notes and not errors."""
     network: Network = Network()
     carriers: dict[str, Carrier] = Field(_DEFAULT_CARRIERS, min_length=1, max_length=MOST_CARRIERS)
     settings: CellSettings = CellSettings()
@@ -449,8 +472,6 @@ class Scenario(Section):
             )
         if self.output.skip_ms >= self.duration_ms:
             raise ValueError("output.skip must be shorter than duration")
-        if self.fidelity == "flow" and self.output.ttis and self.zoom_at_ms is None:
-            raise ValueError('output.ttis needs fidelity = "tti"')
-        if self.output.ttis and self.output.ttis[0] >= min(self.output.ttis[1], self.duration_ms):
-            raise ValueError("output.ttis must begin before it ends, and before the run does")
+        if self.output.ttis and self.output.ttis[0] >= self.output.ttis[1]:
+            raise ValueError("output.ttis must begin before it ends")
         return self

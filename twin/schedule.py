@@ -1,6 +1,5 @@
 """When scheduled things happen in a run, and the settings that follow from that."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, time
@@ -27,29 +26,42 @@ class Calendar:
         self._scenario = scenario
 
     @cached_property
-    def _start_ms(self) -> int:
-        return calendar_ms(start_of(self._scenario))
+    def start(self) -> datetime:
+        return start_of(self._scenario)
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self._scenario)
 
     @cached_property
     def _stretches(self) -> tuple[Times, Times, Times]:
-        return Replay(self._scenario).stretches()
+        return self._replay.stretches()
 
-    def spells(self, timed: Change | SpecialEvent, until_ms: int) -> list[tuple[int, int]]:
-        """When it begins and ends, from the run's start, each time that it holds up to `until_ms`."""
+    def in_trace(self, timed: Change | SpecialEvent) -> bool:
+        """Whether the trace has any of the days on which it took place."""
+        assert isinstance(timed.at, datetime)
+        from_ms, days = calendar_ms(timed.at), self._replay.recorded_days
+        return bool(
+            ((days >= from_ms // DAY_MS) & (days * DAY_MS < from_ms + (timed.duration_ms or 0))).any()
+        )
+
+    def spells(self, timed: Change | SpecialEvent, until_ms: int | None = None) -> list[tuple[int, int]]:
+        """When it begins and ends, from the run's start, each time that it holds up to then or the end."""
+        until_ms = until_ms or self._scenario.duration_ms
         at, lasts_ms = timed.at, timed.duration_ms or FOR_GOOD_MS
         if isinstance(at, int):
             spells = [(at, at + lasts_ms)]
         elif isinstance(at, time):
-            first_day, clock_ms = self._start_ms // DAY_MS, calendar_ms(datetime.combine(datetime.min, at))
-            days = range(first_day - len(WEEKDAYS), first_day + math.ceil(until_ms / DAY_MS) + 1)
+            start_ms, clock_ms = calendar_ms(self.start), calendar_ms(datetime.combine(datetime.min, at))
+            days = range(start_ms // DAY_MS - len(WEEKDAYS), (start_ms + until_ms) // DAY_MS + 1)
             chosen = (day for day in days if WEEKDAYS[day % 7] in (timed.weekdays or WEEKDAYS))
-            spells = [(ms := day * DAY_MS + clock_ms - self._start_ms, ms + lasts_ms) for day in chosen]
+            spells = [(ms := day * DAY_MS + clock_ms - start_ms, ms + lasts_ms) for day in chosen]
         elif isinstance(timed, Change) and timed.with_trace and self._scenario.demand.trace:
             begin_ms, recorded_ms, length_ms = self._stretches
             edges_ms = (calendar_ms(at) - recorded_ms + np.array([[0], [lasts_ms]])).clip(0, length_ms)
             spells = [(a, b) for a, b in (begin_ms + edges_ms).T[edges_ms[0] < edges_ms[1]].tolist()]
         else:
-            spells = [(ms := calendar_ms(at) - self._start_ms, ms + lasts_ms)]
+            spells = [(ms := calendar_ms(at) - calendar_ms(self.start), ms + lasts_ms)]
         return [(begin_ms, end_ms) for begin_ms, end_ms in spells if begin_ms <= until_ms and end_ms > 0]
 
 

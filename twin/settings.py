@@ -11,6 +11,7 @@ from pydantic import (
     ValidationInfo,
     field_validator,
     model_serializer,
+    model_validator,
 )
 
 RSRP_LOW_DBM, RSRP_HIGH_DBM = -140.0, -44.0  # The reporting range (TS 36.133, 9.1.4).
@@ -28,6 +29,17 @@ class Section(BaseModel):
         validate_default=True,
         defer_build=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _switches_only(cls, given: Any) -> Any:
+        """`false` removes a key that is no switch. Pydantic would take it for 0, and `true` for 1."""
+        if not isinstance(given, dict) or not any(isinstance(value, bool) for value in given.values()):
+            return given
+        others = {one.alias or name for name, one in cls.model_fields.items() if one.annotation is not bool}
+        if wrong := [key for key in given if key in others and given[key] is True]:
+            raise ValueError(f"{wrong[0]} is not a switch, so give it a value in place of true")
+        return {key: value for key, value in given.items() if value is not False or key not in others}
 
 
 @dataclass(frozen=True)

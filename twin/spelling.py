@@ -96,7 +96,7 @@ def explain(error: ValidationError) -> tuple[Place, str]:
     if kind == "missing":
         return (place[:-1], "has too few values") if isinstance(loc[-1], int) else (place, "is required")
     if kind == "too_long":
-        return place, f"has {limits['actual_length']} entries, over the limit of {limits['max_length']}"
+        return place, f"has {len(problem['input'])} entries, over the limit of {limits['max_length']}"
     if kind == "too_short":
         return place, f"is empty. Give at least {limits['min_length']}"
     wanted = next((text for start, text in _WANTED.items() if kind.startswith(start)), "something else")

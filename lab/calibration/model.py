@@ -59,6 +59,7 @@ def scenario_of(
     """As raw TOML, for those steps of the record. Its paths are relative to `folder`."""
     layout = lay_out(load_scenario({"network": {"sites": str(folder / SITES)}}))
     spacing_m = float(np.median(layout.spacing_m))
+    all_tilted = all("tilt_deg" in plan.settings for plan in layout.plans)
     connected = np.nan_to_num(measured.training.connected).max(axis=1)
     counts = np.clip(_UES_PER_CONNECTED * connected, _FEWEST_UES, _MOST_UES).astype(int)
     # What a whole band has in common belongs to its cells. The rest goes with the users, wherever they move.
@@ -95,7 +96,7 @@ def scenario_of(
             "site_correlation": 1,
             "penetration_db": _rounded(np.clip(15 - 37.6 * np.log10(spacing_m / 500), 0, 15)),
         },
-        "settings": {"tilt_deg": round(float(np.clip(7500 / spacing_m, 2, 15)))},
+        "settings": {} if all_tilted else {"tilt_deg": round(float(np.clip(7500 / spacing_m, 2, 15)))},
         "rrc": {"inactivity_timer": format_span(inactivity_ms)},
         "demand": {"trace": DEMAND, "normalise": False},
         "roles": {"balancer": {"period": format_span(measured.step_ms)}},

@@ -6,6 +6,8 @@ import numpy as np
 
 from celltwin.bridge import Controller
 from celltwin.lab import run
+from celltwin.twin.blueprint import Blueprint
+from celltwin.twin.scenario import Scenario
 
 
 class Restless(Controller):
@@ -43,7 +45,7 @@ def scenario(rng):
         }
     ] * 3
     widths = rng.sample([1.4, 3, 5, 10, 15, 20], pick([1, 2, 3]))
-    return {
+    raw = {
         "duration": "6s",
         "fidelity": pick(["tti", "flow"]),
         "focus": pick(["*", "*", "controlled"]),
@@ -84,6 +86,8 @@ def scenario(rng):
         "roles": {"balancer": {"period": pick(["170ms", "1s"]), "delay": pick(["0s", "250ms"])}},
         "output": {"events": True, "downloads": True, "ttis": ["1s", "4s"]},
     }
+    # The keys are drawn apart, so some have no effect beside the others. They must do no harm either.
+    return raw | {"unused": [one.key for one in Blueprint(Scenario.model_validate(raw)).idle]}
 
 
 def check(seed):

@@ -11,6 +11,13 @@ from celltwin.lab import run
 from celltwin.twin import Twin, load_scenario
 from celltwin.twin.loader import bundled_scenarios, dump_scenario, source_files
 
+ROUTE = '[ues.a]\ncount = 1\nmovement = "route"\nroute_m = '
+
+
+def test_false_removes_a_key_and_is_never_taken_for_zero():
+    scenario = load_scenario("steering", ["link.fixed_mcs=false", "demand.scale=false"])
+    assert (scenario.link.fixed_mcs, scenario.demand.scale) == (None, 1)
+
 
 @pytest.mark.parametrize("name", bundled_scenarios())
 def test_a_resolved_scenario_loads_to_itself(name):
@@ -34,6 +41,20 @@ def test_a_resolved_scenario_loads_to_itself(name):
         ('controllers = ["mine.py:Mine"]', ["cannot run code"]),
         ('extends = "macro-hihg"', ["macro-high"]),
         ("version = 3\nnew_key = 1", ["Upgrade"]),
+        ("start = 9999-12-31T23:59:30", ["start", "1700 to 2250"]),
+        ("start = 2024-03-04T10:00:00Z", ["start", "time zone"]),
+        ("seed = 1.5", ["seed", "a whole number, not '1.5'"]),
+        ("[energy]\nidle_w = 1e308", ["energy.idle_w", "100,000 or less"]),
+        ("[demand]\nscale = true", ["scale is not a switch"]),
+        ("[network]\narea = [1, 2]", ["network.area", "too few values"]),
+        ("[ues.a]\ncount = 1\nsectors = []", ["ues.a.sectors", "is empty"]),
+        (f"{ROUTE}[[0, 0], [0, 1e-9]]", ["ues.a", "route_m", "further apart"]),
+        (f"{ROUTE}[[-2e6, 0], [2e6, 0]]", ["ues.a", "8,000 km round"]),
+        pytest.param(
+            "".join(f"[carriers.c{n}]\nfrequency_mhz = 900\nbandwidth_mhz = 5\n" for n in range(17)),
+            ["carriers: has 17 entries, over the limit of 16"],
+            id="17 carriers",
+        ),
         ("duration = 2h", ["line 1", "quotes"]),
     ],
 )

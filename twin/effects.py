@@ -1,0 +1,326 @@
+"""When each key of a scenario applies. One that does not is refused by the loader, or gets a note."""
+
+from collections.abc import Iterator
+from datetime import time
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from celltwin.twin.inputs import SITES, TRACE
+from celltwin.twin.replay import lacks_daily_shape
+from celltwin.twin.scenario import Change, Group, Scenario, SpecialEvent
+from celltwin.twin.settings import PER_CARRIER, CellSettings, LiveSettings, Section
+from celltwin.twin.spelling import Place
+from celltwin.twin.units import format_span, parse_span_ms
+
+if TYPE_CHECKING:
+    from celltwin.twin.blueprint import Blueprint
+
+_CARRIERS, _UES, _DURATION, _START = ("carriers",), ("ues",), ("duration",), ("start",)
+_FIDELITY, _ZOOM, _ANTENNA = ("fidelity",), ("zoom_at",), ("antenna", "model")
+_PROPAGATION, _DAYS = ("propagation", "model"), ("demand", "days")
+_FTP_KEYS = "offered_mbps files_per_session file_sizes file_mb file_spread reading_times reading_s patience"
+_BETWEEN_CARRIERS = (
+    "a2_threshold_dbm a4_threshold_dbm a5_threshold1_dbm a5_threshold2_dbm imlb_load imlb_target_dbm "
+    "reselection_priority"
+)
+_USUAL_WALLS_DB = 20  # What penetration_db is when it is not given, and what version 1 wrote out.
+_NAMED_IN_A_NOTE = 4
+
+
+class Idle(NamedTuple):
+    """A key that has no effect."""
+
+    place: Place
+    reason: str
+    causes: tuple[Place, ...]
+    """The keys that make it so. If a later file or --set gives one of these, it is not refused."""
+    mild: bool = False
+    """It may just describe the network, so it is refused only where it is laid over its causes."""
+
+    @property
+    def key(self) -> str:
+        return ".".join(self.place)
+
+
+class _Table:
+    """A table of the scenario, and where it stands."""
+
+    def __init__(self, section: Section, *place: str | int) -> None:
+        self._section, self.place = section, tuple(map(str, place))
+
+    def idle(self, keys: str, reason: str, *causes: str | Place, mild: bool = False) -> Iterator[Idle]:
+        """Those of these keys that are not at their defaults. A cause given as a word is in this table."""
+        fields = type(self._section).model_fields
+        places = tuple((*self.place, cause) if isinstance(cause, str) else cause for cause in causes)
+        for key in keys.split():
+            name = key if key in fields else f"{key}_ms"
+            usual = fields[name].default
+            if getattr(self._section, name) != (usual if name == key else usual and parse_span_ms(usual)):
+                yield Idle((*self.place, key), reason, places, mild)
+
+
+def idle_keys(blueprint: "Blueprint") -> list[Idle]:
+    """Each once, with the first reason that holds."""
+    found: dict[Place, Idle] = {}
+    for rules in (_network, _radio, _link, _carriers, _settings, _overridden, _groups, _demand, _times):
+        for one in rules(blueprint):
+            if not any(one.place[:end] in found for end in range(1, len(one.place) + 1)):
+                found[one.place] = one
+    return list(found.values())
+
+
+def notes_on(blueprint: "Blueprint") -> list[str]:
+    keys: dict[str, list[str]] = {}
+    for one in blueprint.idle:
+        keys.setdefault(one.reason, []).append(one.key)
+    notes = []
+    for reason, own in keys.items():
+        more = f" and {len(own) - _NAMED_IN_A_NOTE} more" if len(own) > _NAMED_IN_A_NOTE else ""
+        verb = "have" if len(own) > 1 else "has"
+        notes.append(f"{', '.join(own[:_NAMED_IN_A_NOTE])}{more} {verb} no effect: {reason}.")
+    for number, (change, own) in enumerate(zip(blueprint.scenario.changes, blueprint.planned, strict=True)):
+        others = (other for other in blueprint.planned if other is not own)
+        daily_for_good = isinstance(change.at, time) and not change.duration_ms
+        if daily_for_good and not any(other.values.keys() & own.values.keys() for other in others):
+            notes.append(
+                f"changes.{number} comes daily and nothing undoes it, so it holds from the start. "
+                "Give it a duration, or a date."
+            )
+    return notes
+
+
+def _network(blueprint: "Blueprint") -> Iterator[Idle]:
+    network, layout = blueprint.scenario.network, blueprint.layout
+    table = _Table(network, "network")
+    if not isinstance(network.sites, str):
+        yield from table.idle("area columns", "network.sites names no site table", "sites")
+    if not isinstance(network.sites, int) and network.site_distance_m not in layout.spacing_m:
+        yield from table.idle("site_distance_m", "the sites have places of their own", "sites", mild=True)
+    if network.height_m not in layout.height_m:
+        yield from table.idle("height_m", "every site has a height of its own", "sites", mild=True)
+
+
+def _radio(blueprint: "Blueprint") -> Iterator[Idle]:
+    scenario = blueprint.scenario
+    antenna, model = _Table(scenario.antenna, "antenna"), scenario.antenna.model
+    network, propagation = _Table(scenario.network, "network"), _Table(scenario.propagation, "propagation")
+    reason = f'antenna.model is "{model}"'
+    if model != "column":
+        yield from antenna.idle("elements", reason, "model")
+    if model in ("2d", "isotropic"):
+        yield from antenna.idle("vertical_beamwidth_deg max_vertical_attenuation_db", reason, "model")
+        if scenario.propagation.model == "macro":
+            flat = f'{reason}, and the "macro" path loss is that of one height'
+            yield from network.idle("height_m", flat, _ANTENNA, _PROPAGATION, mild=True)
+    if model == "isotropic":
+        yield from antenna.idle("beamwidth_deg max_attenuation_db", reason, "model")
+
+    if scenario.propagation.model == "uma":
+        keys = "shadowing_db shadowing_distance_m site_correlation"
+        keys += " penetration_db" * (scenario.propagation.penetration_db != _USUAL_WALLS_DB)
+        yield from propagation.idle(keys, 'the "uma" model has its own shadowing and walls', "model")
+        return
+    yield from propagation.idle("indoor_share", 'propagation.model is not "uma"', "model")
+    if not scenario.propagation.shadowing_db:
+        reason, causes = "propagation.shadowing_db is 0", (("propagation", "shadowing_db"), _PROPAGATION)
+        yield from propagation.idle("shadowing_distance_m site_correlation", reason, *causes)
+        yield from network.idle("terrain_seed", reason, *causes)
+
+
+def _link(blueprint: "Blueprint") -> Iterator[Idle]:
+    link = blueprint.scenario.link
+    table, scheduler = _Table(link, "link"), f'link.scheduler is "{link.scheduler}"'
+    if link.scheduler != "proportional_fair":
+        yield from table.idle("fairness_window", scheduler, "scheduler", mild=True)
+    if link.scheduler != "round_robin":
+        yield from table.idle("round_robin_ues", scheduler, "scheduler")
+    if not link.block_errors:
+        yield from table.idle("target_bler max_transmissions", "link.block_errors is false", "block_errors")
+    if not link.outer_loop:
+        yield from table.idle("target_bler", "link.outer_loop is false", "outer_loop")
+    if link.fixed_mcs is not None:
+        yield from table.idle("target_bler", "link.fixed_mcs leaves nothing to adapt", "fixed_mcs")
+    if link.cqi_model == "shannon_gap":
+        yield from table.idle("control_symbols", 'link.cqi_model is "shannon_gap"', "cqi_model")
+    if not _has_traffic(blueprint.scenario, "iot"):
+        yield from table.idle("iot_priority", _no_traffic("iot"), _UES)
+
+
+def _carriers(blueprint: "Blueprint") -> Iterator[Idle]:
+    scenario, layout = blueprint.scenario, blueprint.layout
+    if len(layout.carrier_names) == 1:
+        keys = "higher_priority_dbm serving_low_dbm lower_priority_dbm t320"
+        yield from _Table(scenario.rrc, "rrc").idle(keys, "there is one carrier", _CARRIERS, SITES, mild=True)
+    if scenario.carriers == Scenario().carriers:
+        return
+    present = blueprint.find_carriers(scenario.carriers, "carriers")
+    for name, carrier in scenario.carriers.items():
+        if name not in present:
+            yield Idle((*_CARRIERS, name), _only_carriers(blueprint), (SITES,), mild=True)
+            continue
+        bands = {layout.plans[c].band for c in np.flatnonzero(layout.carrier == present[name])}
+        for key in ("frequency_mhz", "bandwidth_mhz"):
+            if getattr(carrier, key) not in (own := sorted({getattr(band, key) for band in bands})):
+                given = " and ".join(f"{mhz:g}" for mhz in own)
+                reason = f"the site table gives {name} {given} MHz. To change that, edit the table's {key}"
+                yield Idle((*_CARRIERS, name, key), reason, (SITES,), mild=True)
+
+
+def _settings(blueprint: "Blueprint") -> Iterator[Idle]:
+    scenario, has_iot = blueprint.scenario, _has_traffic(blueprint.scenario, "iot")
+    tables: dict[Place, LiveSettings] = {("settings",): scenario.settings}
+    tables |= {("carriers", name): carrier for name, carrier in scenario.carriers.items()}
+    tables |= {("cells", name): settings for name, settings in scenario.cells.items()}
+    tables |= {("changes", str(number)): change for number, change in enumerate(scenario.changes)}
+    for place, settings in tables.items():
+        table = _Table(settings, *place)
+        if scenario.antenna.model in ("2d", "isotropic") and isinstance(settings, CellSettings):
+            yield from table.idle("tilt_deg", f'antenna.model is "{scenario.antenna.model}"', _ANTENNA)
+        if len(blueprint.layout.carrier_names) == 1:
+            yield from table.idle(_BETWEEN_CARRIERS, "there is one carrier", _CARRIERS, SITES, mild=True)
+        if not has_iot:
+            yield from table.idle("iot_rate", _no_traffic("iot"), _UES)
+        if isinstance(targets := settings.imlb_target_dbm, dict):
+            for name in sorted(targets.keys() - blueprint.find_carriers(targets, PER_CARRIER).keys()):
+                yield Idle((*place, PER_CARRIER, name), _only_carriers(blueprint), (SITES,), mild=True)
+
+
+def _overridden(blueprint: "Blueprint") -> Iterator[Idle]:
+    """Settings that every one of their cells takes from somewhere else."""
+    tables, usual = list(blueprint.setting_tables()), CellSettings()
+    giver = {name: np.full(len(values), -1) for name, values in blueprint.values.items()}
+    for number, (_, cells, values) in enumerate(tables):
+        for name in values:
+            giver[name][cells] = number
+    for place, cells, values in tables:
+        for key in dict.fromkeys(name.partition(".")[0] for name in values if place != SITES):
+            names = [name for name in blueprint.flat_names(key) if name in values]
+            if any(values[name] in (getattr(usual, key), *blueprint.values[name][cells]) for name in names):
+                continue
+            above = dict.fromkeys(tables[n][0] for name in names for n in np.unique(giver[name][cells]))
+            first = "the site table" if SITES in above else ".".join(next(iter(above)))
+            reason = f'each cell has its own {key}, as from {first}. cells."*".{key} would set it in all'
+            causes = tuple(one if one == SITES else (*one, key) for one in above)
+            yield Idle((*place, key), reason, causes, mild=True)
+
+
+def _groups(blueprint: "Blueprint") -> Iterator[Idle]:
+    for name, group in blueprint.scenario.ues.items():
+        table = _Table(group, "ues", name)
+        if group.hotspots or group.route_m or group.positions_m:
+            reason = "hotspots, route_m or positions_m place these UEs"
+            yield from table.idle("sectors", reason, "hotspots", "route_m", "positions_m")
+        if group.movement == "static":
+            yield from table.idle("speed_mps", 'movement is "static"', "movement")
+        if group.movement != "route":
+            yield from table.idle("crowd_radius_m", 'movement is not "route"', "movement")
+        if group.traffic != "ftp":
+            yield from table.idle(_FTP_KEYS, 'traffic is not "ftp"', "traffic")
+        if group.file_sizes == "fixed":
+            yield from table.idle("file_spread", 'file_sizes is "fixed"', "file_sizes")
+        if group.files_per_session == 1:
+            yield from table.idle("reading_times reading_s", "a session has one file", "files_per_session")
+        yield from _bands(blueprint, group, table)
+
+
+def _bands(blueprint: "Blueprint", group: Group, table: _Table) -> Iterator[Idle]:
+    if not (bands := set(blueprint.find_carriers(group.bands, "bands").values())):
+        # No later layer excuses this, since the UEs would get bands that they are said to lack.
+        yield from table.idle("bands", f"{_only_carriers(blueprint)}, so these UEs would use any band")
+    camped = {
+        c for name, c in blueprint.find_carriers(group.camping, "camping").items() if group.camping[name]
+    }
+    if not camped:
+        yield from table.idle("camping", _only_carriers(blueprint), SITES, _CARRIERS)
+    elif bands and not camped & bands:
+        yield from table.idle("camping", "none of its carriers is among the group's bands", "bands", SITES)
+
+
+def _demand(blueprint: "Blueprint") -> Iterator[Idle]:
+    demand, layout = blueprint.scenario.demand, blueprint.layout
+    table = _Table(demand, "demand")
+    if not _has_traffic(blueprint.scenario, "ftp"):
+        yield from table.idle(" ".join(type(demand).model_fields), _no_traffic("ftp"), _UES, mild=True)
+    if not demand.trace:
+        reason = "there is no trace. Give demand.trace or --trace"
+        yield from table.idle("replay column days date_order normalise", reason, "trace")
+    own_curve, varies = np.zeros(len(layout.sector_names), bool), False
+    for number, area in enumerate(demand.areas):
+        own_curve[layout.select_sectors(area.sectors, "demand.areas")] |= bool(
+            area.pattern or area.trace_cell
+        )
+        varies |= area.pattern not in (None, "flat") and not area.trace_cell
+        if area.trace_cell:
+            reason = "the area follows its trace_cell"
+            yield from _Table(area, "demand", "areas", number).idle("pattern", reason, "trace_cell")
+
+    causes = ("trace", "replay", "pattern", "areas")
+    if demand.trace:
+        reason = "the trace replaces the pattern"
+        # The trace is read only if the answer matters.
+        if not ((demand.pattern != "flat" or demand.steady_share) and lacks_daily_shape(demand)):
+            yield from table.idle("pattern" if varies else "pattern steady_share", reason, *causes)
+    elif own_curve.all():
+        reason = "every sector is in an area with a curve of its own"
+        yield from table.idle("pattern" if varies else "pattern steady_share", reason, *causes)
+    else:
+        reason, varies = 'demand.pattern is "flat"', varies or demand.pattern != "flat"
+        yield from table.idle("" if varies else "steady_share", reason, *causes)
+    if not varies:
+        yield from table.idle("noise seed" if demand.noise else "seed", reason, *causes)
+    elif not demand.noise:
+        yield from table.idle("seed", "demand.noise is 0", "noise")
+
+
+def _times(blueprint: "Blueprint") -> Iterator[Idle]:
+    scenario, top = blueprint.scenario, _Table(blueprint.scenario)
+    lasts = f"the run lasts {format_span(scenario.duration_ms)}"
+    if scenario.fidelity == "tti":
+        yield from top.idle("zoom_at", 'fidelity is "tti" from the start', _FIDELITY)
+    elif (scenario.zoom_at_ms or 0) >= scenario.duration_ms:
+        yield from top.idle("zoom_at", lasts, _DURATION)
+    if not logs_ttis(scenario):
+        reason = 'no part of the run between those times has fidelity = "tti"'
+        yield from _Table(scenario.output, "output").idle("ttis", reason, _FIDELITY, _ZOOM, _DURATION)
+
+    timed: dict[Place, Change | SpecialEvent] = {
+        ("changes", str(n)): c for n, c in enumerate(scenario.changes)
+    }
+    timed |= {("demand", "events", str(n)): event for n, event in enumerate(scenario.demand.events)}
+    for place, one in timed.items():
+        table, recorded = _Table(one, *place), isinstance(one, Change) and one.with_trace
+        if recorded and scenario.demand.trace:
+            if not blueprint.calendar.in_trace(one):
+                yield Idle(place, "the trace has no such date", (TRACE, _DAYS), mild=True)
+            continue
+        if not any(begin_ms < scenario.duration_ms for begin_ms, _ in blueprint.calendar.spells(one)):
+            if isinstance(one.at, int):
+                yield Idle(place, lasts, (_DURATION,))
+            else:
+                reason = f"{lasts} from {blueprint.calendar.start:%a %Y-%m-%d %H:%M}"
+                yield Idle(place, reason, (_DURATION, _START, TRACE, _DAYS), mild=isinstance(one.at, time))
+        if not isinstance(one.at, time):
+            yield from table.idle("weekdays", 'at is not a time of day, such as "02:00"', "at")
+        if recorded:
+            yield from table.idle("with_trace", "there is no trace", TRACE)
+
+
+def logs_ttis(scenario: Scenario) -> bool:
+    """False if `output.ttis` is given and would log nothing."""
+    if not (window_ms := scenario.output.ttis):
+        return True
+    from_ms = 0 if scenario.fidelity == "tti" else scenario.zoom_at_ms
+    return from_ms is not None and max(from_ms, window_ms[0]) < min(window_ms[1], scenario.duration_ms)
+
+
+def _has_traffic(scenario: Scenario, kind: str) -> bool:
+    return any(group.traffic == kind for group in scenario.ues.values())
+
+
+def _no_traffic(kind: str) -> str:
+    return f'no group of UEs has traffic = "{kind}"'
+
+
+def _only_carriers(blueprint: "Blueprint") -> str:
+    return f"the sites have only the carriers {', '.join(blueprint.layout.carrier_names)}"
