@@ -224,7 +224,7 @@ def _excuse_or_refuse(idle: "Idle", layers: list[Layer]) -> None:
     if not any(layer.version == 1 or idle.key.casefold() in layer.unused for layer in layers[given:]):
         raise InputError(
             f"{layers[last].label}: {idle.key} has no effect: {idle.reason}. "
-            f'Change that, remove the key, or keep it with unused = ["{idle.key}"].'
+            f'To go on without its effect, remove the key or set unused = ["{idle.key}"].'
         )
 
 
