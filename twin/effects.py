@@ -79,10 +79,12 @@ def notes_on(blueprint: "Blueprint") -> list[str]:
         more = f" and {len(own) - _NAMED_IN_A_NOTE} more" if len(own) > _NAMED_IN_A_NOTE else ""
         verb = "have" if len(own) > 1 else "has"
         notes.append(f"{', '.join(own[:_NAMED_IN_A_NOTE])}{more} {verb} no effect: {reason}.")
-    for number, (change, own) in enumerate(zip(blueprint.scenario.changes, blueprint.planned, strict=True)):
-        others = (other for other in blueprint.planned if other is not own)
+    for number, (change, planned) in enumerate(
+        zip(blueprint.scenario.changes, blueprint.planned, strict=True)
+    ):
+        others = (other for other in blueprint.planned if other is not planned)
         daily_for_good = isinstance(change.at, time) and not change.duration_ms
-        if daily_for_good and not any(other.values.keys() & own.values.keys() for other in others):
+        if daily_for_good and not any(other.values.keys() & planned.values.keys() for other in others):
             notes.append(
                 f"changes.{number} comes daily and nothing undoes it, so it holds from the start. "
                 "Give it a duration, or a date."
@@ -159,7 +161,7 @@ def _carriers(blueprint: "Blueprint") -> Iterator[Idle]:
         if name not in present:
             yield Idle((*_CARRIERS, name), _only_carriers(blueprint), (SITES,), mild=True)
             continue
-        bands = {layout.plans[c].band for c in np.flatnonzero(layout.carrier == present[name])}
+        bands = {layout.plans[c].band for c in np.flatnonzero(layout.carrier == present[name]).tolist()}
         for key in ("frequency_mhz", "bandwidth_mhz"):
             if getattr(carrier, key) not in (own := sorted({getattr(band, key) for band in bands})):
                 given = " and ".join(f"{mhz:g}" for mhz in own)
@@ -299,7 +301,9 @@ def _times(blueprint: "Blueprint") -> Iterator[Idle]:
                 yield Idle(place, lasts, (_DURATION,))
             else:
                 reason = f"{lasts} from {blueprint.calendar.start:%a %Y-%m-%d %H:%M}"
-                yield Idle(place, reason, (_DURATION, _START, TRACE, _DAYS), mild=isinstance(one.at, time))
+                # What comes daily or weekly is right for other runs, so it is its own excuse.
+                causes = (place,) if isinstance(one.at, time) else (_DURATION, _START, TRACE, _DAYS)
+                yield Idle(place, reason, causes, mild=isinstance(one.at, time))
         if not isinstance(one.at, time):
             yield from table.idle("weekdays", 'at is not a time of day, such as "02:00"', "at")
         if recorded:

@@ -208,7 +208,7 @@ CASES = {
     "demand.events.0.at": ("3s", EVENT),
     "demand.events.0.weekdays": (
         "mon",
-        EVENT | {"demand.events.0.weekdays": "sun", "unused": "demand.events.0"},
+        EVENT | {"demand.events.0.weekdays": "sun"},
     ),
     "demand.events.0.duration": ("8s", EVENT),
     "demand.events.0.factor": (0, EVENT),
@@ -217,7 +217,7 @@ CASES = {
     "roles.balancer.period": ("4s", ROLE),
     "roles.balancer.delay": ("1s", ROLE),
     "changes.0.at": ("4s", CHANGE),
-    "changes.0.weekdays": ("mon", CHANGE | {"changes.0.weekdays": "sun", "unused": "changes.0"}),
+    "changes.0.weekdays": ("mon", CHANGE | {"changes.0.weekdays": "sun"}),
     "changes.0.duration": ("5s", CHANGE),
     "changes.0.cells": ("S1-2", CHANGE),
     "changes.0.with_trace": (
