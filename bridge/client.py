@@ -1,5 +1,6 @@
 """A controller's link over ZeroMQ."""
 
+import sys
 import time
 import weakref
 from collections.abc import Mapping
@@ -9,10 +10,21 @@ from typing import Any
 
 import numpy as np
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from celltwin.bridge import protocol as p
-from celltwin.bridge.link import Link, Network, Observation, Rows, Settings, plain_settings
+from celltwin.bridge.arguments import checked_hello, checked_seed, whole_number
+from celltwin.bridge.link import (
+    Link,
+    Network,
+    Observation,
+    Rows,
+    Settings,
+    check_array,
+    plain_handovers,
+    plain_settings,
+    refuse_to_observer,
+)
+from celltwin.bridge.liveness import Watch
 from celltwin.bridge.sockets import endpoint, new_socket, use_key
 from celltwin.data.errors import BridgeError, InputError
 
@@ -23,6 +35,10 @@ def _release(context: zmq.Context[Any], *sockets: zmq.Socket[Any]) -> None:
     context.destroy(linger=0)
 
 
+def _number(snapshot: Any) -> int:
+    return whole_number("A snapshot's number", snapshot, 1, sys.maxsize)
+
+
 class SocketLink(Link):
     def __init__(
         self,
@@ -31,14 +47,14 @@ class SocketLink(Link):
         key: str | Path | None = None,
         timeout_s: float = CONNECT_TIMEOUT_S,
     ) -> None:
-        self._address, self._connected = endpoint(address)[0], False
+        self._address = endpoint(address)[0]
         self._latest: Observation | None = None
         self._ended: str | None = None
         self._context: zmq.Context[Any] = zmq.Context()
         self._socket = new_socket(self._context, zmq.DEALER, self._address)
-        self._events = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
+        self._watch = Watch(self._socket)
         # Left to the garbage collector, a context can wait for ever on sockets that were collected with it.
-        weakref.finalize(self, _release, self._context, self._socket, self._events)
+        weakref.finalize(self, _release, self._context, self._socket, self._watch.events)
         try:
             if key:
                 use_key(self._socket, key, server=False)
@@ -51,7 +67,7 @@ class SocketLink(Link):
         except BaseException:
             self._context.destroy(linger=0)
             raise
-        self._cells = len(self.network.cells)
+        self._cells, self._observer = len(self.network.cells), self.network.welcome.role == p.OBSERVER
 
     def _ask(self, request: p.Request | None) -> Any:
         if self._ended:
@@ -73,18 +89,16 @@ class SocketLink(Link):
                 return reply
 
     def _check_twin(self) -> None:
-        while self._events.poll(0):
-            if recv_monitor_message(self._events)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-                self._connected = True
-            elif self._connected:
-                self._ended = f"The twin at {self._address} has gone."
-            else:
-                self._ended = (
-                    f"The twin at {self._address} refused the connection. Check --key on both sides."
-                )
-        if not self._connected and not self._ended and time.monotonic() > self._give_up_s:
+        watch = self._watch
+        watch.check()
+        if self._socket.poll(0):  # What it sent before it went is read first.
+            return
+        if watch.cut:
+            fate = "has gone" if watch.greeted else "refused the connection. Check --key on both sides"
+            self._ended = f"The twin at {self._address} {fate}."
+        elif not watch.greeted and time.monotonic() > self._give_up_s:
             self._ended = f"No twin answers at {self._address}. Start one with: celltwin serve SCENARIO"
-        if self._ended and not self._socket.poll(0):
+        if self._ended:
             raise BridgeError(self._ended)
 
     def _observation(self, request: p.Request | None) -> Observation:
@@ -111,33 +125,37 @@ class SocketLink(Link):
         return self._latest or self._observation(None)
 
     def step(self, settings: Settings = None, handovers: Mapping[str, str] | None = None) -> Observation:
-        latest = self.observe()
-        if self.network.welcome.role == p.OBSERVER:
+        if self._observer:
+            refuse_to_observer(settings, handovers)
+            self.observe()
             return self._observation(None)
+        latest = self.observe()
         if isinstance(settings, np.ndarray):
-            if settings.shape != latest.settings.array.shape or not np.isfinite(settings).all():
-                raise InputError(
-                    f"An array of settings must be finite, with the shape {latest.settings.array.shape}."
-                )
-            plain = dict(zip(self.network.settings, settings.tolist(), strict=True))
+            check_array(settings, latest.settings.array.shape)
+            if not np.isfinite(settings).all():
+                raise InputError("An array of settings must be finite.")
+            plain = dict(zip(self.network.settings, settings.astype(float).tolist(), strict=True))
         else:
-            plain = plain_settings(settings) if settings else {}
-        return self._observation(p.Action(latest.step, plain, dict(handovers) if handovers else {}))
+            plain = {} if settings is None else plain_settings(settings)
+        return self._observation(p.Action(latest.step, plain, plain_handovers(handovers)))
 
     def reset(self, seed: int | None = None) -> Observation:
         self.observe()
-        observer = self.network.welcome.role == p.OBSERVER
-        return self._observation(None if observer else p.Reset(seed if seed is None else int(seed)))
+        if self._observer and seed is not None:
+            raise InputError("An observer can only watch, so it cannot choose the seed.")
+        return self._observation(None if self._observer else p.Reset(checked_seed(seed)))
 
     def snapshot(self) -> int:
         self.observe()
         return self._ask(p.Snapshot()).snapshot
 
     def restore(self, snapshot: int) -> Observation:
-        return self._observation(p.Restore(snapshot))
+        self.observe()
+        return self._observation(p.Restore(_number(snapshot)))
 
     def forget(self, snapshot: int) -> None:
-        self._ask(p.Forget(snapshot))
+        self.observe()
+        self._ask(p.Forget(_number(snapshot)))
 
     def close(self) -> None:
         if not self._context.closed:
@@ -154,4 +172,4 @@ class SocketLink(Link):
 
 def connect(address: str, *, key: str | Path | None = None, **hello: Any) -> SocketLink:
     """A link to a served twin. `hello` takes the fields of that message, such as `role`."""
-    return SocketLink(address, p.Hello(p.VERSION, **hello), key)
+    return SocketLink(address, checked_hello(**hello), key)

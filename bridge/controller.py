@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from celltwin.bridge.arguments import checked_hello
 from celltwin.bridge.link import HANDOVERS, Link, Network, Observation, Settings
-from celltwin.bridge.protocol import VERSION, Hello
+from celltwin.bridge.protocol import Hello
 from celltwin.data.errors import InputError
 
 
@@ -33,12 +34,8 @@ class Controller:
 
 
 def hello_of(controller: Controller) -> Hello:
-    def listed(names: Sequence[str] | None) -> list[str] | None:
-        return None if names is None else [names] if isinstance(names, str) else list(names)
-
-    wanted = listed(controller.cells), listed(controller.counters), listed(controller.settings)
-    extras = controller.period_ms, controller.ue_reports, controller.neighbours
-    return Hello(VERSION, controller.role, type(controller).__name__, *wanted, *extras)
+    asked = ("role", "cells", "counters", "settings", "period_ms", "ue_reports", "neighbours")
+    return checked_hello(name=type(controller).__name__, **{key: getattr(controller, key) for key in asked})
 
 
 def decide(controller: Controller, observation: Observation) -> tuple[Settings, Mapping[str, str] | None]:

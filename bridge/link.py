@@ -116,6 +116,27 @@ class Link(ABC):
         self.close()
 
 
+def refuse_to_observer(settings: Settings, handovers: Mapping[str, str] | None) -> None:
+    if (settings is not None and len(settings)) or handovers:
+        raise InputError("An observer can only watch. To act, take one of the scenario's roles.")
+
+
+def check_array(settings: Array, shape: tuple[int, ...]) -> None:
+    if settings.shape != shape or settings.dtype.kind not in "fiub":
+        raise InputError(
+            f"An array of settings must hold real numbers in the shape {shape}, "
+            f"not {settings.dtype} in {settings.shape}."
+        )
+
+
+def plain_handovers(handovers: Mapping[str, str] | None) -> dict[str, str]:
+    if handovers is None:
+        return {}
+    if not isinstance(handovers, dict | Mapping):
+        raise InputError(f"Handovers must be a dict from UE to cell, not {type(handovers).__name__}.")
+    return {str(ue): str(cell) for ue, cell in handovers.items()} if handovers else {}
+
+
 def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """NumPy's types as JSON's. NaN is refused here, since JSON would make it null, which keeps a value."""
 
@@ -123,7 +144,7 @@ def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         try:
             if value == value and abs(value) != np.inf:
                 return float(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             pass
         raise InputError(f"{name} must be a finite number, not {value!r}.")
 
@@ -132,7 +153,9 @@ def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, list | tuple):
             return [None if one is None else number(name, one) for one in value]
         if isinstance(value, Mapping):
-            return {cell: number(name, one) for cell, one in value.items()}
+            return {str(cell): number(name, one) for cell, one in value.items()}
         return number(name, value)
 
-    return {name: plain(name, value) for name, value in settings.items()}
+    if not hasattr(settings, "items"):
+        raise InputError(f"Settings must be a dict by name or an array, not {type(settings).__name__}.")
+    return {str(name): plain(name, value) for name, value in settings.items()}

@@ -6,9 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from celltwin.bridge.arguments import checked_hello
 from celltwin.bridge.controller import Controller, decide, hello_of
-from celltwin.bridge.link import Link, Observation, Settings, plain_settings
-from celltwin.bridge.protocol import VERSION, Hello
+from celltwin.bridge.link import (
+    Link,
+    Observation,
+    Settings,
+    plain_handovers,
+    plain_settings,
+    refuse_to_observer,
+)
+from celltwin.bridge.protocol import Hello
 from celltwin.bridge.seat import Seat
 from celltwin.bridge.session import Session
 from celltwin.data.errors import InputError
@@ -29,8 +37,11 @@ class LocalLink(Link):
     def place(self, settings: Settings, handovers: Mapping[str, str] | None) -> None:
         if self.session.over:
             raise InputError("The episode is over. Reset to start another.")
+        if self.seat.observer:
+            refuse_to_observer(settings, handovers)
+            return
         given = settings if settings is None or isinstance(settings, np.ndarray) else plain_settings(settings)
-        self.session.place(self.seat.order(given, handovers))
+        self.session.place(self.seat.order(given, plain_handovers(handovers)))
 
     def step(self, settings: Settings = None, handovers: Mapping[str, str] | None = None) -> Observation:
         if len(self.session.seats) > 1:
@@ -61,7 +72,7 @@ class LocalLink(Link):
 
 def open_local(scenario: Source, overrides: Overrides = None, **hello: Any) -> LocalLink:
     """A twin of its own, with one controller's link to it. `hello` takes the fields of that message."""
-    return LocalLink(Session(Twin(scenario, overrides)), Hello(VERSION, **hello))
+    return LocalLink(Session(Twin(scenario, overrides)), checked_hello(**hello))
 
 
 class Pacer:
@@ -95,9 +106,7 @@ def seat_locally(session: Session, controllers: Sequence[Controller]) -> Callabl
                 controller, link = by_seat[seat]
                 controller.link = link
                 if not observation.last:
-                    answer = decide(controller, observation)
-                    if not seat.observer:
-                        link.place(*answer)
+                    link.place(*decide(controller, observation))
             tick()
 
     return play

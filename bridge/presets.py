@@ -15,7 +15,7 @@ STEERING = Task(settings={"cell_offset_db": (-9.0, 9.0)})
 
 
 def vector_env(
-    scenario: "Source" = "macro-high",
+    scenario: "Source | None" = None,
     *,
     task: Task = LOAD_BALANCING,
     training_window: str | None = None,
@@ -23,11 +23,10 @@ def vector_env(
     **where: Any,
 ) -> NetworkEnv:
     """The thesis' task on the controlled sector alone, with a reward for each objective."""
-    if where.get("address"):
-        return NetworkEnv(scenario, task, **where)
     from celltwin.twin.loader import parse_overrides
 
-    changes = {"focus": "controlled"} | ({"training_window": training_window} if training_window else {})
+    changes = {"focus": "controlled"} if where.get("address") is None else {}
+    changes |= {} if training_window is None else {"training_window": training_window}
     return NetworkEnv(scenario, task, overrides=changes | parse_overrides(overrides), **where)
 
 
@@ -35,7 +34,9 @@ def scalar_env(*scenario: Any, preference: Sequence[float] = (0.5, 0.5), **optio
     return vector_env(*scenario, task=replace(LOAD_BALANCING, preference=preference), **options)
 
 
-def steering_env(scenario: "Source" = "steering", **options: Any) -> NetworkEnv:
+def steering_env(scenario: "Source | None" = None, **options: Any) -> NetworkEnv:
+    if scenario is None and options.get("address") is None:
+        scenario = "steering"
     return NetworkEnv(scenario, STEERING, **options)
 
 

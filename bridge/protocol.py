@@ -9,6 +9,7 @@ VERSION = 1
 MOST_MESSAGE_BYTES = 16 * 2**20
 MOST_SNAPSHOTS, MOST_SNAPSHOT_BYTES = 256, 2 * 10**9
 OBSERVER = "observer"
+SEEDS = 2**63
 
 Whole = Annotated[int, Meta(ge=0)]
 Name = Annotated[str, Meta(max_length=200)]

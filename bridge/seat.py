@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from celltwin.bridge import protocol
-from celltwin.bridge.link import Array, Network, Observation, Rows
+from celltwin.bridge.link import Array, Network, Observation, Rows, check_array
 from celltwin.bridge.protocol import OBSERVER, Hello
 from celltwin.data.errors import InputError, nearest_choice
 from celltwin.twin.counters import COUNTERS, Meter
@@ -118,10 +118,8 @@ class Seat:
     def _reports(self) -> list[protocol.UeReport]:
         twin, names = self._twin, self._twin.layout.cell_names
         ues = twin.connected_ues(self.cells)
-        heard, state = (
-            twin.heard_cells(ues).reshape(len(ues), twin.layout.carrier.max() * 8 + 8),
-            twin.memory["ue"],
-        )
+        heard, state = twin.heard_cells(ues), twin.memory["ue"]
+        heard = heard.reshape(len(ues), heard.shape[1] * heard.shape[2])
         columns = [
             ues,
             state["cell"][ues],
@@ -145,10 +143,7 @@ class Seat:
         """Checks an action whose values are an array, or in JSON's types."""
         asked: Array | None = None
         if isinstance(settings, np.ndarray):
-            if settings.shape != self._shape:
-                raise InputError(
-                    f"An array of settings must have the shape {self._shape}, not {settings.shape}."
-                )
+            check_array(settings, self._shape)
             values = settings.astype(float).ravel()
         else:
             values = self._filled(settings or {}).ravel()
@@ -180,7 +175,7 @@ class Seat:
 
     def _handover(self, ue: str, cell: str) -> tuple[int, int]:
         twin = self._twin
-        u, c = twin.ues[str(ue)].index, twin.cells[str(cell)].index
+        u, c = twin.ues[ue].index, twin.cells[cell].index
         twin.blueprint.check_in_focus(np.array([c]), [], "handovers")
         return u, c
 

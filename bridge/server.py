@@ -12,7 +12,9 @@ import msgspec
 import zmq
 
 from celltwin.bridge import protocol as p
+from celltwin.bridge.arguments import checked_seed
 from celltwin.bridge.link import Observation
+from celltwin.bridge.liveness import Watch
 from celltwin.bridge.sockets import endpoint, new_socket, use_key
 from celltwin.data.errors import BridgeError, InputError
 
@@ -44,6 +46,7 @@ class Server:
         self._context: zmq.Context[Any] = zmq.Context()
         self._socket = socket = new_socket(self._context, zmq.ROUTER, address)
         socket.router_mandatory, socket.maxmsgsize = True, 2 * p.MOST_MESSAGE_BYTES
+        self._watch = Watch(socket)
         self._guard: Any = None
         self._peers: dict[bytes, Seat] = {}
         self._awaited: set[bytes] = set()
@@ -109,6 +112,7 @@ class Server:
             return
         for peer in self._peers:
             self._send(peer, p.End(complete, reason))
+        self._watch.close()
         self._socket.close()
         if self._guard:
             self._guard.stop()
@@ -167,6 +171,7 @@ class Server:
     def _wake(self) -> None:
         self._checked_s = now_s = time.monotonic()
         self.on_wake()
+        self._watch.check()
         if now_s - max(self._probed_s, 0 if len(self._peers) > 1 else self._heard_s) < _CHECK_S:
             return
         self._probed_s = now_s
@@ -212,9 +217,7 @@ class Server:
                     return p.Error("step", f"The step to answer is {seat.latest.step}, not {request.step}.")
                 session.place(seat.order(request.settings, request.handovers))
             case p.Reset() if not self._playing or session.over:
-                if request.seed is not None and request.seed >= 2**63:
-                    raise InputError("A seed must be below 2**63.")
-                self._seed = request.seed
+                self._seed = checked_seed(request.seed)
             case p.Reset():
                 session.require_alone(seat, "A reset before the episode's end")
                 session.reset(request.seed)

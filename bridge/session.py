@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from celltwin.bridge.arguments import checked_seed
 from celltwin.bridge.link import Observation
-from celltwin.bridge.protocol import MOST_SNAPSHOT_BYTES, MOST_SNAPSHOTS, OBSERVER, Hello
+from celltwin.bridge.protocol import MOST_SNAPSHOT_BYTES, MOST_SNAPSHOTS, OBSERVER, SEEDS, Hello
 from celltwin.bridge.seat import Order, Seat
 from celltwin.data.errors import InputError, nearest_choice
 from celltwin.twin.engine import Twin
@@ -117,7 +118,7 @@ class Session:
                 onlooker.look(not self._kept)
 
     def reset(self, seed: int | None = None) -> None:
-        self.twin.reset(self.twin.seed + 1 if seed is None else seed)
+        self.twin.reset((self.twin.seed + 1) % SEEDS if seed is None else checked_seed(seed))
         self.seats = [seat for seat in self.seats if not seat.lost]
         self._orders.clear()
         self._kept.clear()

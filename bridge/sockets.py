@@ -36,9 +36,6 @@ def endpoint(address: str) -> tuple[str, bool]:
 def new_socket(context: zmq.Context[Any], kind: int, address: str) -> zmq.Socket[Any]:
     socket = context.socket(kind)
     socket.linger, socket.rcvtimeo, socket.ipv6 = 1000, WAKE_MS, "[" in address
-    # The operating system answers these probes, so a peer that a debugger has stopped still counts as alive.
-    socket.tcp_keepalive, socket.tcp_maxrt = 1, 4000
-    socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 1, 1, 3
     return socket
 
 

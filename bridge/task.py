@@ -31,8 +31,18 @@ class Task:
     @cached_property
     def rewards(self) -> list[Objective]:
         rewards = [objective(given) for given in self.objectives]
-        if self.preference is not None and len(self.preference) != len(rewards):
-            raise InputError(f"The preference needs {len(rewards)} weights, one for each objective.")
+        if not rewards:
+            raise InputError("A task needs an objective.")
+        weights = np.ones(len(rewards)) if self.preference is None else np.asarray(self.preference)
+        if (
+            weights.shape != (len(rewards),)
+            or weights.dtype.kind not in "fiu"
+            or not np.isfinite(weights).all()
+        ):
+            raise InputError(
+                f"The preference needs {len(rewards)} finite weights, one for each objective, "
+                f"not {self.preference!r}."
+            )
         return rewards
 
     @property
@@ -73,8 +83,10 @@ class Codec:
         )
         ranges, self._choices, self.action_names = [], [], []
         for name, values in task.settings.items():
+            if not len(values) or (isinstance(values, tuple) and (len(values) != 2 or values[0] > values[1])):
+                raise InputError(f"{name} takes a tuple (low, high) or a list of choices, not {values}.")
             for info, row, cell in self._entries(name):
-                if not info.low <= min(values) <= max(values) <= info.high:
+                if not all(info.low <= value <= info.high for value in values):
                     raise InputError(f"{name} can go from {info.low:g} to {info.high:g}, so not to {values}.")
                 if isinstance(values, tuple):
                     ranges.append((row * width + cell, *values, info.whole))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
+from celltwin.bridge.arguments import whole_number
 from celltwin.controllers.hvft.days import MINUTES, Days, Floats
 from celltwin.controllers.hvft.features import Features
 from celltwin.controllers.hvft.model import CellModel, Objective
@@ -58,16 +59,22 @@ class HvftEnv(gymnasium.Env[Floats, Floats]):
     ) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
         days = self.simulator.days
-        day = (options or {}).get("day", self.np_random.integers(len(days)))
+        options = options or {}
+        for name in options.keys() - {"day"}:
+            raise InputError(f"reset has no option {name!r}. Its only one is day.")
+        day = whole_number("day", options.get("day", self.np_random.integers(len(days))), 0, len(days) - 1)
         self.simulator.reset([day], self.np_random)
         return self._observation(), {"date": str(days.dates[day]), "cell": str(days.cells[day])}
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         if self.simulator.minute == MINUTES:
             raise gymnasium.error.ResetNeeded("The day is over. Call reset().")
-        rate = np.asarray(action, float).reshape(1)
-        if not np.isfinite(rate[0]):
-            raise InputError(f"The action must be a rate from 0 to 1, not {rate[0]}.")
+        rate = np.asarray(action, float).ravel()
+        if len(rate) != 1 or not 0 <= rate[0] <= 1:
+            raise InputError(
+                f"The action must be one rate from 0 to 1, not {action}. "
+                "To clip those outside, use gymnasium.wrappers.ClipAction."
+            )
         info = {name: float(value[0]) for name, value in self.simulator.step(rate)._asdict().items()}
         # The day's end is a true one: the paper's horizon is finite, and the agent sees the time left.
         return self._observation(), info.pop("reward"), self.simulator.minute == MINUTES, False, info

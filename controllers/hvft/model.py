@@ -85,6 +85,8 @@ class CellModel:
     def fit(cls, training: Days, devices: float = 1.0, user_rate: float | None = None) -> Self:
         if not 0 < devices < math.inf:
             raise InputError(f"devices must be above 0, not {devices!r}.")
+        if user_rate is not None and not 0 <= user_rate <= 1:
+            raise InputError(f"user_rate must be from 0 to 1, not {user_rate!r}.")
         throughput, usual = ThroughputTable.fit(training), training.usual_state()
         median_mbps = float(np.nanmedian(training.throughput_mbps))
         return cls(throughput, usual, median_mbps, NOISE_SHARE * usual[0], Objective(), devices, user_rate)
