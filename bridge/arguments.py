@@ -1,7 +1,7 @@
-"""Checks of what a caller in Python hands to a link or an environment."""
+"""Checks of what a caller in Python hands to a link, an environment or a controller."""
 
 from collections.abc import Mapping
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import msgspec
@@ -12,9 +12,15 @@ from celltwin.data.errors import InputError
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if not (isinstance(value, int | Integral) and low <= value <= high):
+    if not (isinstance(value, int | np.integer) and low <= value <= high):
         raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
     return int(value)
+
+
+def number_within(name: str, value: Any, low: float, high: float) -> float:
+    if not (isinstance(value, Real) and low <= float(value) <= high):
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+    return float(value)
 
 
 def checked_seed(seed: Any) -> int | None:

@@ -43,6 +43,8 @@ def split_options(name: str) -> tuple[str, dict[str, Any]]:
     base, *pairs = [name] if Path(name).exists() else re.split(r",\s*(?=\w+=)", name)
     options = {}
     for key, _, text in (pair.partition("=") for pair in pairs):
+        if key in options:
+            raise InputError(f"{name}: the option {key} is given twice.")
         try:
             options[key] = json.loads(f"[{text}]" if "," in text and text[0] not in "[{" else text)
         except ValueError:
@@ -70,6 +72,8 @@ def make_controllers(name: str) -> list[Controller]:
     if not path.exists():
         raise InputError(f"{base}: no such controller, folder or file. {nearest_choice(base, shipped())}")
     if path.suffix == ".parquet":
+        if options:
+            raise InputError(f"{name}: recorded actions take no options.")
         return _class("replay:replays")(path)
     if path.suffix == ".py" and path.is_file():
         return [_built(users_object(base, Controller), name, **options)]
@@ -78,6 +82,8 @@ def make_controllers(name: str) -> list[Controller]:
     kind = read_description(path)["controller"]
     if kind not in _TRAINED_CLASSES:
         raise InputError(f"{path} holds a {kind!r} controller, which this celltwin lacks. Upgrade celltwin.")
+    if "folder" in options:
+        raise InputError(f"{name}: folder is no option. Give the folder itself as the controller.")
     return [_built(_class(_TRAINED_CLASSES[kind]), name, folder=path, **options)]
 
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from celltwin.bridge.controller import Controller
 from celltwin.bridge.link import Observation, Settings
-from celltwin.controllers.trained import read_description
-from celltwin.data.errors import InputError
+from celltwin.controllers.trained import read_fields
 
 
 class Nothing(Controller):
@@ -28,9 +29,12 @@ class Fixed(Controller):
         return None if observation.step else self._values
 
 
+class _Tuned(Struct):
+    role: str | None
+    settings: dict[str, float | list[float | None] | dict[str, float]]
+
+
 def tuned(folder: Path) -> Fixed:
     """What `celltwin tune` found."""
-    description = read_description(folder)
-    if not isinstance(description.get("settings"), dict):
-        raise InputError(f"{folder} holds no settings. Copy the folder again, or tune again.")
-    return Fixed(description["settings"], description.get("role"))
+    about = read_fields(folder, "constant", _Tuned)
+    return Fixed(about.settings, about.role)

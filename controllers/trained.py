@@ -1,11 +1,13 @@
 """The folder that holds a trained controller, and the network that acts from it without PyTorch."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
@@ -13,10 +15,15 @@ from safetensors.numpy import load, save
 
 from celltwin.data.errors import InputError
 
-FORMAT, VERSION = "celltwin-policy", 1
+FORMAT, VERSION = "celltwin-policy", 2
 DESCRIPTION, WEIGHTS, CHECKPOINT = "policy.json", "weights.safetensors", "checkpoint.safetensors"
 
+_DIGEST, _REMEDY = "weights_sha256", "Copy the folder again, or train again"
+
 Array = NDArray[Any]
+Shape = tuple[int | str, ...]
+"""A name stands for a length that must be the same wherever it appears."""
+Fields = TypeVar("Fields")
 
 
 def forward(layers: Sequence[Array], x: Array, activation: Callable[[Array], Array] = np.tanh) -> Array:
@@ -47,8 +54,9 @@ def write_trained(
 ) -> None:
     """Store weights for the controller named `controller`. The description, written last, marks it done."""
     (folder / DESCRIPTION).unlink(missing_ok=True)
-    replace_file(folder / WEIGHTS, pack(tensors))
+    replace_file(folder / WEIGHTS, weights := pack(tensors))
     whole = {"format": FORMAT, "version": VERSION, "controller": controller, **description}
+    whole[_DIGEST] = hashlib.sha256(weights).hexdigest()
     replace_file(folder / DESCRIPTION, (json.dumps(whole, indent=1) + "\n").encode())
 
 
@@ -61,26 +69,64 @@ def read_description(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} has no {DESCRIPTION}. Give a folder that `celltwin train` wrote")
     try:
         description = json.loads(path.read_bytes())
-    except (ValueError, OSError) as error:
-        raise InputError(f"{path} is damaged ({error}). Copy the folder again, or train again") from None
+    except (ValueError, OSError, RecursionError) as error:
+        raise damaged(path, error) from None
     if not isinstance(description, dict) or description.get("format") != FORMAT:
         raise InputError(f"{path} is not a celltwin policy. Give a folder that `celltwin train` wrote")
-    if description.get("version") != VERSION:
+    version = description.get("version", 0)
+    if isinstance(version, int) and version > VERSION:
         raise InputError(
-            f"{path} has version {description.get('version')}, and this celltwin reads version {VERSION}. "
-            "Upgrade celltwin"
+            f"{path} has version {version}, and this celltwin reads up to {VERSION}. Upgrade celltwin"
         )
-    if not isinstance(description.get("controller"), str):
-        raise InputError(f"{path} names no controller. Copy the folder again, or train again")
+    if version not in range(1, VERSION + 1):
+        raise damaged(path, "it has no version")
+    for key in ("controller", _DIGEST) if version > 1 else ("controller",):
+        if not isinstance(description.get(key), str):
+            raise damaged(path, f"it has no {key}")
     return description
 
 
-def read_trained(folder: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The description and the arrays of a trained folder."""
+def damaged(path: Path, why: object) -> InputError:
+    return InputError(f"{path} is damaged ({why}). {_REMEDY}")
+
+
+def read_fields(folder: Path, controller: str, fields: type[Fields]) -> Fields:
+    """What the named controller needs of its folder's description."""
     description = read_description(folder)
+    if description["controller"] != controller:
+        raise InputError(f"{folder} holds a {description['controller']} controller, not a {controller} one")
     try:
-        return description, load((folder / WEIGHTS).read_bytes())
-    except (SafetensorError, OSError) as error:
-        raise InputError(
-            f"{folder / WEIGHTS} is missing or damaged ({error}). Copy the folder again, or train again"
-        ) from None
+        # Python's JSON has NaN. Encoded strictly it becomes null, which no number's field takes.
+        return msgspec.json.decode(msgspec.json.encode(description), type=fields)
+    except msgspec.ValidationError as error:
+        raise damaged(folder / DESCRIPTION, str(error).replace("$.", "")) from None
+
+
+def read_weights(folder: Path) -> dict[str, Array]:
+    """A trained folder's arrays, which are all finite. Version 1 has no digest to check them by."""
+    description, path = read_description(folder), folder / WEIGHTS
+    try:
+        weights = path.read_bytes()
+        if _DIGEST in description and hashlib.sha256(weights).hexdigest() != description[_DIGEST]:
+            raise damaged(path, f"it is not the file that {DESCRIPTION} was written with")
+        tensors = load(weights)
+    except (SafetensorError, OSError, KeyError) as error:  # KeyError: a type that NumPy lacks.
+        raise damaged(path, error) from None
+    for name, array in tensors.items():
+        if not np.isfinite(array).all():
+            raise damaged(path, f"{name} is not finite")
+    return tensors
+
+
+def check_shapes(folder: Path, tensors: Mapping[str, Array], shapes: Mapping[str, Shape]) -> None:
+    """NumPy would broadcast many a wrong shape without a word."""
+    lengths: dict[int | str, int] = {}
+    for name, shape in shapes.items():
+        if name not in tensors:
+            raise damaged(folder / WEIGHTS, f"it has no {name}")
+        found = tensors[name].shape
+        for size, length in zip(shape, found, strict=False):
+            if isinstance(size, str) and length:
+                lengths.setdefault(size, length)
+        if found != (wanted := tuple(lengths.get(size, size) for size in shape)):
+            raise damaged(folder / WEIGHTS, f"{name} has the shape {found}, not {wanted}")

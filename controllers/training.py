@@ -1,17 +1,19 @@
 """The loop that runs any learner: it checkpoints, and resumes to the same result after a kill."""
 
+import hashlib
 import json
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from celltwin.controllers.trained import CHECKPOINT, Array, pack, replace_file
 from celltwin.data.errors import InputError
 
-FORMAT, VERSION = "celltwin-checkpoint", 1
+FORMAT, VERSION = "celltwin-checkpoint", 2
 CHECKPOINT_EVERY_S = 20.0
 
 Row = dict[str, float]
@@ -45,18 +47,35 @@ def refuse_other_settings(folder: Path, stored: Mapping[str, Any], wanted: Mappi
         )
 
 
+def _digest(header: Mapping[str, str], state: State) -> str:
+    digest = hashlib.sha256((header["identity"] + header["curve"]).encode())
+    for name in sorted(state):
+        array = np.asarray(state[name])
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
 def _resume(learner: Learner, path: Path, identity: Mapping[str, Any]) -> list[Row]:
     try:
         with safe_open(path, "numpy") as file:
             header = file.metadata() or {}
             state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
-    except SafetensorError as error:
-        raise InputError(f"{path} is damaged ({error}). Delete it to train from the start") from None
-    if (header.get("format"), header.get("version")) != (FORMAT, str(VERSION)):
-        raise InputError(f"{path} is no checkpoint of version {VERSION}. Upgrade celltwin, or delete it")
-    refuse_other_settings(path.parent, json.loads(header["identity"]), identity)
-    learner.restore(state)
-    return json.loads(header["curve"])
+        if header.get("format") != FORMAT or not 1 <= int(header["version"]) <= VERSION:
+            raise InputError(
+                f"{path} is no checkpoint up to version {VERSION}. Upgrade celltwin, or delete it"
+            )
+        if header["version"] != "1" and header["sha256"] != _digest(header, state):
+            raise ValueError("it does not match its digest")
+        if broken := [name for name, array in state.items() if not np.isfinite(array).all()]:
+            raise ValueError(f"{broken[0]} is not finite")
+        refuse_other_settings(path.parent, dict(json.loads(header["identity"])), identity)
+        learner.restore(state)
+        return [dict(row, wall_s=float(row["wall_s"])) for row in json.loads(header["curve"])]
+    except InputError:
+        raise
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        why = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is damaged ({why}). Delete it to train from the start") from None
 
 
 def run_learner(
@@ -75,7 +94,9 @@ def run_learner(
         # The first one marks the folder as unfinished, and finds an unwritable one early.
         if iteration == 0 or time.monotonic() - saved_s >= CHECKPOINT_EVERY_S:
             header = {"identity": json.dumps(identity), "curve": json.dumps(curve)}
-            replace_file(path, pack(learner.state(), header | {"format": FORMAT, "version": str(VERSION)}))
+            state = learner.state()
+            header |= {"format": FORMAT, "version": str(VERSION), "sha256": _digest(header, state)}
+            replace_file(path, pack(state, header))
             saved_s = time.monotonic()
         if progress:
             progress(iteration + 1, learner.iterations, curve[-1])

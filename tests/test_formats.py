@@ -31,11 +31,11 @@ def test_a_snapshot_goes_on():
     assert twin.ue_readings()["delivered_bits"].sum() > before
 
 
-@pytest.mark.parametrize("name", ["learned-1", "constant-1"])
+@pytest.mark.parametrize("name", ["learned-1", "learned-2", "constant-1"])
 def test_a_trained_controller_acts(name):
     applied = lab.run(STORED / "run-1/scenario.toml", STORED / name).actions["applied"]
     assert list(applied[:8]) == pytest.approx(
-        json.loads((STORED / "first-actions.json").read_text())[name], abs=0.01
+        json.loads((STORED / "first-actions.json").read_text())[name.replace("-2", "-1")], abs=0.01
     )
 
 
@@ -45,7 +45,7 @@ def test_a_cut_or_newer_controller_is_refused(tmp_path):
     with pytest.raises(InputError, match="damaged"):
         lab.run("steering", folder)
     (folder / "policy.json").write_text(
-        (folder / "policy.json").read_text().replace('"version": 1', '"version": 2')
+        (folder / "policy.json").read_text().replace('"version": 1', '"version": 99')
     )
     with pytest.raises(InputError, match="Upgrade"):
         lab.run("steering", folder)

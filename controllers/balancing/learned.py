@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from celltwin.bridge.arguments import whole_number
 from celltwin.bridge.controller import Controller
 from celltwin.bridge.link import Network, Observation, Settings
 from celltwin.bridge.task import Codec, Task
 from celltwin.controllers.balancing.policy import Policies
 from celltwin.controllers.balancing.preferences import parse_preference
+from celltwin.controllers.trained import damaged
 from celltwin.data.errors import InputError
 
 
@@ -25,23 +27,36 @@ class Learned(Controller):
         """`preference` weighs the objectives. `member` picks one of several stored policies instead."""
         self._policies, self._about = Policies.load(folder)
         self._folder, self._member, about = folder, member, self._about
-        if member is not None and member not in range(len(self._policies)):
-            raise InputError(f"{folder} holds {len(self._policies)} policies, so member must be below that.")
-        self._preference = (
-            None if preference is None else parse_preference(preference, len(about["objectives"]))
-        )
-        self._task = Task(about["counters"], {name: tuple(ends) for name, ends in about["ranges"].items()})
+        policies = self._policies
+        if member is not None:
+            self._member = whole_number(f"{folder}: member", member, 0, len(policies) - 1)
+        self._preference = None if preference is None else parse_preference(preference, len(about.objectives))
+        if self._preference is not None and policies.reward_std is None:
+            if member is not None:
+                raise InputError(f"{folder}: member and preference each pick a policy. Give only one.")
+            # A Pareto set may happen to shrink to one policy, which is then the best for any preference.
+            alone = len(policies) == 1 and policies.rewards is None
+            own = policies.preferences
+            if alone and (own is None or not np.allclose(own[0], self._preference)):
+                raise InputError(
+                    f"{folder} holds one policy, which a preference cannot change. Leave it out, or train "
+                    "for it: celltwin train finetune (from a meta-policy) or ppo, with --preference."
+                )
+        self._task = Task(about.counters, about.ranges)
         self.counters, self.settings = self._task.counters, list(self._task.settings)
 
     def start(self, network: Network) -> None:
         for sector, cells in network.sectors.items():
-            if (shape := sector_shape(network, cells)) != self._about["sector"]:
+            if (shape := sector_shape(network, cells)) != self._about.sector:
                 raise InputError(
                     f"{self._folder.name} was trained on sectors of "
-                    f"{', '.join(self._about['sector'])}, but {sector} "
+                    f"{', '.join(self._about.sector)}, but {sector} "
                     f"has {', '.join(shape)}. Train one on this scenario with celltwin train."
                 )
         self._codecs = [Codec(self._task, network, cells) for cells in network.sectors.values()]
+        outputs, wanted = self._policies.weights[-1].shape[-1], len(self._codecs[0].action_names)
+        if outputs != wanted:
+            raise damaged(self._folder, f"its network has {outputs} outputs, and its ranges need {wanted}")
 
     def act(self, observation: Observation) -> Settings:
         seen = np.array([codec.vector(observation) for codec in self._codecs])

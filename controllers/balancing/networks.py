@@ -130,4 +130,4 @@ def save_tensors(name: str, tensors: Sequence[Tensor]) -> State:
 
 def load_tensors(name: str, tensors: Sequence[Tensor], state: State) -> None:
     for index, array in enumerate(arrays(tensors)):
-        array[...] = state[f"{name}.{index}"]
+        array[...] = state[f"{name}.{index}"].reshape(array.shape)  # Never broadcast.

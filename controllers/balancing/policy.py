@@ -1,17 +1,38 @@
 """Trained load balancers as they are stored and as they act, with NumPy alone."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from msgspec import Meta, Struct
 
 from celltwin.controllers.balancing.preferences import rescale
-from celltwin.controllers.trained import Array, forward, read_trained, write_trained
-from celltwin.data.errors import InputError
+from celltwin.controllers.trained import (
+    WEIGHTS,
+    Array,
+    Shape,
+    check_shapes,
+    damaged,
+    forward,
+    read_fields,
+    read_weights,
+    write_trained,
+)
 
 CONTROLLER = "learned"
 FARTHEST_DEVIATIONS = 5.0
+
+
+class About(Struct):
+    """What a load balancer needs of its description."""
+
+    objectives: Annotated[list[str], Meta(min_length=1)]
+    counters: list[str]
+    ranges: dict[str, tuple[float, float]]
+    sector: list[str]
+    squash: bool
 
 
 def centre_preferences(preferences: Array) -> Array:
@@ -98,24 +119,33 @@ class Policies:
         write_trained(folder, CONTROLLER, description | {"squash": self.squash}, tensors)
 
     @classmethod
-    def load(cls, folder: Path) -> tuple[Self, dict[str, Any]]:
+    def load(cls, folder: Path) -> tuple[Self, About]:
         """The policies in `folder`, and its description."""
-        description, tensors = read_trained(folder)
-        if description["controller"] != CONTROLLER:
-            raise InputError(f"{folder} holds a {description['controller']} controller, not a load balancer")
-        try:
-            count = sum(name.startswith("weights.") for name in tensors)
-            policies = cls(
-                [tensors[f"weights.{i}"].astype(np.float32) for i in range(count)],
-                Normaliser(tensors["normaliser.mean"], tensors["normaliser.std"]),
-                tensors.get("preferences"),
-                tensors.get("rewards"),
-                tensors.get("reward_std"),
-                description["squash"],
-            )
-            sound = bool(np.isfinite(policies.act(policies.normaliser.mean[None], None)).all())
-        except (KeyError, IndexError, ValueError):
-            sound = False
-        if not sound:
-            raise InputError(f"{folder}: its weights make no network. Copy the folder again, or train again")
-        return policies, description
+        about, tensors = read_fields(folder, CONTROLLER, About), read_weights(folder)
+        layers = max(sum(name.startswith("weights.") for name in tensors) // 2, 1)
+        check_shapes(folder, tensors, _shapes(about, layers, tensors.keys()))
+        if not all((tensors[name] > 0).all() for name in tensors.keys() & {"normaliser.std", "reward_std"}):
+            raise damaged(folder / WEIGHTS, "a deviation is not above 0")
+        return cls(
+            [tensors[f"weights.{i}"].astype(np.float32) for i in range(2 * layers + 1)],
+            Normaliser(tensors["normaliser.mean"], tensors["normaliser.std"]),
+            tensors.get("preferences"),
+            tensors.get("rewards"),
+            tensors.get("reward_std"),
+            about.squash,
+        ), about
+
+
+def _shapes(about: About, layers: int, present: Container[str]) -> dict[str, Shape]:
+    seen, objectives = len(about.counters) * len(about.sector), len(about.objectives)
+    shapes: dict[str, Shape] = {"normaliser.mean": (seen,), "normaliser.std": (seen,)}
+    inputs: int | str = seen + objectives * ("reward_std" in present)
+    for layer in range(layers):
+        outputs = f"outputs of layer {layer}"
+        shapes[f"weights.{2 * layer}"] = ("policies", inputs, outputs)
+        shapes[f"weights.{2 * layer + 1}"] = ("policies", 1, outputs)
+        inputs = outputs
+    shapes[f"weights.{2 * layers}"] = ("policies", 1, inputs)
+    each = ("policies", objectives)
+    optional: dict[str, Shape] = {"preferences": each, "rewards": each, "reward_std": (objectives,)}
+    return shapes | {name: shape for name, shape in optional.items() if name in present}

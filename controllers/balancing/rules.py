@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from celltwin.bridge.arguments import number_within
 from celltwin.bridge.controller import Controller
 from celltwin.bridge.link import Array, Network, Observation, Settings
 from celltwin.bridge.task import RSRP_RANGE_DBM
@@ -13,6 +14,7 @@ _CONNECTED_DBM = {"a2_threshold_dbm": -114.0, "a5_threshold1_dbm": -116.0, "a5_t
 _SERVING = ("a2_threshold_dbm", "a5_threshold1_dbm")
 _WIDEST_TARGET_DBM = -105.0
 _COVERAGE_LAYER_MHZ = 1000
+_MOST_DIFFERENCE, _MOST_OFFSET_DB = 0.99, 24.0  # Loads are shares, so two differ by less than 1.
 
 
 def rule_settings(network: Network) -> dict[str, Any]:
@@ -56,7 +58,9 @@ class Adaptive(Controller):
     def __init__(
         self, threshold: float = 0.25, least_step_db: float = 1.0, most_step_db: float = 6.0
     ) -> None:
-        self._threshold, self._least_db, self._most_db = threshold, least_step_db, most_step_db
+        self._threshold = number_within("threshold", threshold, 0, _MOST_DIFFERENCE)
+        self._most_db = number_within("most_step_db", most_step_db, 0, RSRP_RANGE_DBM[1] - RSRP_RANGE_DBM[0])
+        self._least_db = number_within("least_step_db", least_step_db, 0, self._most_db)
 
     def start(self, network: Network) -> None:
         # Each setting of each cell answers to a load difference: the cell's, less the mean of some rivals'.
@@ -86,7 +90,9 @@ class Mlb(Controller):
     counters, settings, neighbours = ("prb_utilisation",), ("cell_offset_db",), True
 
     def __init__(self, threshold: float = 0.2, step_db: float = 0.5, most_db: float = 3.0) -> None:
-        self._threshold, self._step_db, self._most_db = threshold, step_db, most_db
+        self._threshold = number_within("threshold", threshold, 0, _MOST_DIFFERENCE)
+        self._step_db = number_within("step_db", step_db, 0, _MOST_OFFSET_DB)
+        self._most_db = number_within("most_db", most_db, 0, _MOST_OFFSET_DB)
 
     def start(self, network: Network) -> None:
         number = {name: c for c, name in enumerate(network.cell_names)}

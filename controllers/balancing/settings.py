@@ -113,6 +113,11 @@ METHODS: dict[str, type[Common]] = {
     "pfa": PopulationSettings,
 }
 LENGTHS = ("steps", "iterations", "warm_up")
+_IDLE_IN = {
+    "sac": {"clip", "epochs", "gae_lambda", "value_weight", "most_gradient_norm"},
+    "ppo": {"critic_hidden", "steps_per_update", "final_std"},
+}
+"""The options of `conditioned` that only its other algorithm reads."""
 
 
 def _scale(values: dict[str, Any], budget: float) -> None:
@@ -134,6 +139,9 @@ def settings_for(method: str, options: Mapping[str, Any], budget: float = 1.0) -
             raise InputError(f"{method} has no option {key!r}. {nearest_choice(key, values)}")
         table[name] = value
     try:
-        return msgspec.convert(values, METHODS[method], strict=False)
+        settings = msgspec.convert(values, METHODS[method], strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"An option of {method} is wrong: {str(error).replace('$.', '')}") from None
+    if isinstance(settings, ConditionedSettings) and (idle := _IDLE_IN[settings.algorithm] & set(options)):
+        raise InputError(f"{min(idle)} has no effect with algorithm={settings.algorithm}. Leave it out.")
+    return settings

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from msgspec import Meta
 
 from celltwin.controllers.hvft.days import MINUTES, Floats
 from celltwin.controllers.hvft.simulator import View
@@ -17,8 +18,8 @@ BEST_IN_PAPER = "C1+dC7"
 class Features:
     """The current state, `past` earlier ones, forecasts for `horizon` minutes, the time and the time left."""
 
-    past: int
-    horizon: int
+    past: Annotated[int, Meta(ge=0, le=8)]
+    horizon: Annotated[int, Meta(ge=0, le=9)]
     changes: bool
 
     @classmethod

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from celltwin.controllers.hvft.days import LOOKBACK, MINUTES, Floats
 
-LAYERS, UNITS = 2, 50
+INPUTS, LAYERS, UNITS = 4, 2, 50
 FLOOR_USERS = 0.05  # Keeps the logarithm of an idle minute finite.
 
 
@@ -18,7 +18,7 @@ def lstm_inputs(congestion: Floats, minute: Floats | int) -> tuple[Floats, Float
     """
     scale = congestion.mean(axis=-1, keepdims=True) + FLOOR_USERS
     angle = np.reshape(minute, (-1, 1)) * (2 * np.pi / MINUTES)
-    inputs = np.empty((*congestion.shape, 4), np.float32)
+    inputs = np.empty((*congestion.shape, INPUTS), np.float32)
     inputs[..., 0] = np.log((congestion + FLOOR_USERS) / scale)
     inputs[..., 1] = np.log(scale) / 2
     inputs[..., 2] = np.sin(angle)

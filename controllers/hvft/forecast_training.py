@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from celltwin.controllers.hvft.days import LOOKBACK, MINUTES, Days, Floats
 from celltwin.controllers.hvft.forecast import (
     FLOOR_USERS,
+    INPUTS,
     LAYERS,
     UNITS,
     Forecaster,
@@ -20,7 +21,7 @@ STEPS, BATCH = 600, 128
 class Lstm(torch.nn.Module):
     def __init__(self, horizon: int) -> None:
         super().__init__()
-        self.lstm = torch.nn.LSTM(4, UNITS, LAYERS, batch_first=True)
+        self.lstm = torch.nn.LSTM(INPUTS, UNITS, LAYERS, batch_first=True)
         self.head = torch.nn.Linear(UNITS, horizon)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

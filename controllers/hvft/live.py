@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from celltwin.bridge.arguments import number_within
 from celltwin.bridge.controller import Controller
 from celltwin.bridge.link import Network, Observation, Settings
 from celltwin.controllers.catalogue import PRETRAINED
@@ -15,6 +16,7 @@ from celltwin.controllers.hvft.model import Objective, applied
 from celltwin.controllers.hvft.sharing import SharePlanner
 from celltwin.controllers.hvft.simulator import Policy, View
 from celltwin.controllers.hvft.stored import Knowledge, load_actor
+from celltwin.controllers.trained import DESCRIPTION
 from celltwin.data.errors import InputError
 
 _MINUTE_MS = 60_000
@@ -82,20 +84,29 @@ class Night(Scheduler):
 def fitted(
     folder: Path = PRETRAINED / "planner",
     method: str = "planner",
-    alpha: float = 2.0,
-    beta: float = 1.0,
-    kappa: float = 1.0,
-    model: str = "twin",
-    gain: float = 0.0,
+    alpha: float | None = None,
+    beta: float | None = None,
+    kappa: float | None = None,
+    model: str | None = None,
+    gain: float | None = None,
 ) -> Controller:
     """The planner, MPC or the heuristic, on what `celltwin train planner` fitted.
 
     The planner's `model` is the twin's or the paper's. The heuristic's `gain` is by default the tuned one.
     """
-    if method not in ("planner", "mpc", "heuristic") or model not in ("twin", "paper"):
+    if method not in ("planner", "mpc", "heuristic") or model not in (None, "twin", "paper"):
         raise InputError("method is planner, mpc or heuristic, and model is twin or paper.")
+    weights = {k: v for k, v in (("alpha", alpha), ("beta", beta), ("kappa", kappa)) if v is not None}
+    if method == "heuristic" and weights:
+        raise InputError(f"The heuristic weighs no reward, so {min(weights)} cannot act. Set its gain.")
+    if method != "heuristic" and gain is not None:
+        raise InputError(f"gain is the heuristic's. For {method}, set alpha, beta or kappa.")
+    if method != "planner" and model == "twin":
+        raise InputError(f"{method} works on the paper's model alone. Only the planner takes model=twin.")
+    if gain is not None:
+        number_within("gain", gain, 0.001, 1000)
     known = Knowledge.load(Path(folder))
-    shared = known.shared.wanting(Objective(alpha, beta, kappa))
+    shared = known.shared.wanting(Objective(**weights))
     policy: Policy
     if method == "heuristic":
         policy = simple.Heuristic(shared.paper, gain or known.heuristic_gain)
@@ -112,5 +123,10 @@ heuristic, mpc = partial(fitted, method="heuristic"), partial(fitted, method="mp
 
 class Ddpg(Scheduler):
     def __init__(self, folder: Path) -> None:
-        actor, forecaster, description = load_actor(folder)
-        super().__init__(actor, forecaster, actor.usual_state, description["devices"])
+        actor, forecaster, devices = load_actor(folder)
+        if devices is None:
+            raise InputError(
+                f"{folder / DESCRIPTION} has no devices: it is damaged, or was trained on a table. "
+                "For the twin, train one with: celltwin train ddpg SCENARIO"
+            )
+        super().__init__(actor, forecaster, actor.usual_state, devices)

@@ -98,6 +98,12 @@ def test_gymnasium_environment(counters):
     steps = [env.step(np.zeros(1)) for _ in range(1440)]
     assert [step[2] for step in steps] == [False] * 1439 + [True]
     assert {step[1] for step in steps} == {0.0}
+    assert env.reset(options={"day": 1})[1]["date"] == str(env.simulator.days.dates[1])
+    for options in ({"days": 1}, {"day": -1}, {"day": 0.5}, {"day": len(env.simulator.days)}):
+        with pytest.raises(InputError, match="day"):
+            env.reset(options=options)
+    with pytest.raises(InputError, match="ClipAction"):
+        env.step(np.array([1.5]))
 
 
 def test_test_days_do_not_touch_the_environments_model(counters, model):
