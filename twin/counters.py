@@ -69,7 +69,8 @@ class Meter:
     def __init__(self, twin: "Twin", cells: Array, counters: Sequence[str] = tuple(COUNTERS)) -> None:
         for name in set(counters) - set(COUNTERS):
             raise InputError(f"There is no counter {name!r}. {nearest_choice(name, COUNTERS)}")
-        self.cells, self.counters, self._twin = np.ascontiguousarray(cells, np.int64), list(counters), twin
+        cells = self._cells = twin.cell_indices(cells)
+        self.cells, self.counters, self._twin = cells.copy(), list(counters), twin
         table = dict(COUNTERS)
         if twin.scenario.output.throughput == "without_last_tti":
             table["user_throughput_mbps"] = _WITHOUT_LAST_TTI
@@ -90,8 +91,8 @@ class Meter:
 
     def totals(self) -> Array:
         """[cell, total] since time zero, as whole numbers."""
-        totals = np.empty((len(self.cells), s.TOTALS), np.int64)
-        cell_totals(self._twin.memory.address, self.cells, totals)
+        totals = np.empty((len(self._cells), s.TOTALS), np.int64)
+        cell_totals(self._twin.memory.address, self._cells, totals)
         return totals
 
     def values(self, change: Array, missing: float = np.nan) -> Array:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from celltwin.twin.blueprint import Blueprint
-from celltwin.twin.kernels.state import SILENT_DB
+from celltwin.twin.kernels.state import SPOT
 from celltwin.twin.link import noise_dbm
+from celltwin.twin.path_gains import PathGains
 from celltwin.twin.propagation import Array
-from celltwin.twin.radio_map import element_dbm, hear
+from celltwin.twin.radio_map import radiated_mw
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -32,10 +33,16 @@ class Coverage:
     lead_db: Array
 
 
-def coverage_at(blueprint: Blueprint, place_m: Array) -> Coverage:
-    """At places [batch, place], each batch close together. For scattered ones, pass `places[:, None]`."""
-    spots = hear(blueprint, place_m)
-    level_dbm = spots["gain_db"] + np.r_[element_dbm(blueprint), SILENT_DB][spots["cell"]]
+def coverage_at(blueprint: Blueprint, place_m: Array, level_mw: Array | None = None) -> Coverage:
+    """At places [batch, place], each batch close together. For scattered ones, pass `places[:, None]`.
+
+    `level_mw` is each cell's power on a resource element, by default the scenario's.
+    """
+    layout = blueprint.layout
+    level_mw = radiated_mw(layout, blueprint.values) if level_mw is None else level_mw
+    spots = np.empty((*place_m.shape, len(layout.bands)), SPOT)
+    PathGains(blueprint, place_m).hear(spots, level_mw, np.arange(len(layout.bands)))
+    level_dbm = spots["gain_db"] + 10 * np.log10(np.r_[level_mw, 0].clip(1e-30))[spots["cell"]]
     others_mw = (10 ** (level_dbm[..., 1:] / 10)).sum(axis=-1) + spots["rest_mw"]
     sinr_db = level_dbm[..., 0] - 10 * np.log10(others_mw + 10 ** (noise_dbm(blueprint.scenario.link) / 10))
     cell, lead_db = spots["cell"].astype(int), level_dbm[..., 0] - level_dbm[..., 1]
@@ -44,7 +51,7 @@ def coverage_at(blueprint: Blueprint, place_m: Array) -> Coverage:
     )
 
 
-def coverage_grid(blueprint: Blueprint, side_pixels: int = 160) -> Coverage:
+def coverage_grid(blueprint: Blueprint, level_mw: Array, side_pixels: int = 160) -> Coverage:
     """On [row, column] over the whole network."""
     layout = blueprint.layout
     reach_m = abs(layout.sector_reach_m)
@@ -57,7 +64,7 @@ def coverage_grid(blueprint: Blueprint, side_pixels: int = 160) -> Coverage:
     place_m = complex(west_m, south_m) + pixel_m * (
         np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5)
     )
-    found = coverage_at(blueprint, place_m.reshape(-1, _BLOCK))
+    found = coverage_at(blueprint, place_m.reshape(-1, _BLOCK), level_mw)
     return Coverage(*(values.reshape(rows, columns, *values.shape[2:]) for values in vars(found).values()))
 
 
@@ -71,7 +78,9 @@ def neighbour_graph(blueprint: Blueprint) -> "nx.Graph":
     # A sunflower of points samples each sector evenly.
     turn = np.arange(256)
     disc = np.sqrt((turn + 0.5) / len(turn)) * np.exp(1j * turn * np.pi * (3 - np.sqrt(5)))
-    found = coverage_at(blueprint, layout.sector_m[:, None] + abs(layout.sector_reach_m)[:, None] * disc)
+    all_on_mw = radiated_mw(layout, blueprint.values | {"on": np.ones(1)})
+    place_m = layout.sector_m[:, None] + abs(layout.sector_reach_m)[:, None] * disc
+    found = coverage_at(blueprint, place_m, all_on_mw)
     border = (found.lead_db < _BORDER_DB) & (found.runner_up < len(layout.plans))
     pairs, points = np.unique(
         np.sort([found.cell[border], found.runner_up[border]], axis=0), axis=1, return_counts=True

@@ -16,10 +16,11 @@ from celltwin.data.errors import InputError
 from celltwin.twin import snapshot as stored
 from celltwin.twin.blueprint import blueprint_of
 from celltwin.twin.kernels import loop, readings, state
-from celltwin.twin.kernels.memory import Memory, new_table
+from celltwin.twin.kernels.memory import Memory, checked_indices, new_table
 from celltwin.twin.knobs import Knobs
 from celltwin.twin.loader import Overrides, Source, load_scenario
 from celltwin.twin.propagation import Array
+from celltwin.twin.radio_map import radiated_mw
 from celltwin.twin.snapshot import Snapshot
 from celltwin.twin.tables import watch_tables
 from celltwin.twin.units import parse_span_ms
@@ -30,6 +31,13 @@ if TYPE_CHECKING:
     import networkx as nx
 
 MOST_DOWNLOAD_BYTES = 10**12
+_LAST_MS = state.NEVER // 2
+
+
+def _whole_ms(time_ms: float) -> int:
+    if not time_ms <= _LAST_MS:
+        raise InputError(f"The twin's clock ends at {_LAST_MS:,} ms, and cannot reach {time_ms}.")
+    return math.ceil(time_ms)
 
 
 class Twin(simpy.Environment):
@@ -52,6 +60,9 @@ class Twin(simpy.Environment):
         """Each is called with the journal's entries and grants."""
         self._waiting: dict[tuple[int, int], list[simpy.Event]] = {}
         self._downloads: dict[int, deque[tuple[simpy.Event, int, int]]] = {}
+        self._own_spots: tuple[Array, Array] | None = None
+        """A copy of the map, made when powers first change, and the powers that it is for."""
+        self._powers = b""
         self.reset(self.scenario.seed if seed is None else seed)
 
     # Time
@@ -83,7 +94,7 @@ class Twin(simpy.Environment):
         return self.time_at(self.now)
 
     def schedule(self, event: simpy.Event, priority: Any = NORMAL, delay: float = 0) -> None:
-        super().schedule(event, priority, math.ceil(delay))
+        super().schedule(event, priority, _whole_ms(self._now + delay) - self._now)
 
     def step(self) -> None:
         """Strides to the next entry of the calendar, or to something that a process waits for."""
@@ -96,13 +107,13 @@ class Twin(simpy.Environment):
         if isinstance(until, simpy.Event):
             return super().run(until)
         until = parse_span_ms(until) if isinstance(until, str) else until
-        return self.advance(self.duration_ms if until is None else math.ceil(until))
+        return self.advance(self.duration_ms if until is None else _whole_ms(until))
 
     def advance(self, until_ms: int) -> None:
         """Does all that is due up to and including that time."""
         if until_ms < self._now:
             raise InputError(f"The twin is at {self._now} ms, and cannot run back to {until_ms} ms.")
-        queue = self._queue
+        queue, until_ms = self._queue, _whole_ms(until_ms)
         while True:
             if queue and queue[0][0] <= self._now:
                 super().step()
@@ -120,10 +131,18 @@ class Twin(simpy.Environment):
             self._order(loop.ADVANCE, int(self._now))
 
     def _drain(self) -> None:
-        entries, grants = (
-            self.memory[name][: self._journal[n]].copy() for n, name in enumerate(("entry", "grant"))
-        )
-        self._journal[0] = self._journal[1] = 0
+        parts = []
+        while True:
+            parts.append(
+                [self.memory[name][: self._journal[n]].copy() for n, name in enumerate(("entry", "grant"))]
+            )
+            full = max(self._journal[0], self._journal[1]) >= loop.JOURNAL_ENTRIES
+            self._journal[0] = self._journal[1] = 0
+            if not full:
+                break
+            # A full journal cut this millisecond short. Its other timers come before anyone acts.
+            loop.command(self.memory.address, loop.ADVANCE, int(self._now), 0, 0)
+        entries, grants = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         self.memory["journal"]["stop"] = False
         for listener in self.listeners:
             listener(entries, grants)
@@ -134,6 +153,7 @@ class Twin(simpy.Environment):
     # What processes wait for
 
     def wait_for(self, u: int, kind: int) -> simpy.Event:
+        u = self._ue(u)
         self.memory["watched"][u] |= 1 << kind
         self._waiting.setdefault((u, kind), []).append(event := self.event())
         return event
@@ -142,6 +162,7 @@ class Twin(simpy.Environment):
         """A UE's own downloads are served one after another."""
         if not 0 < size_bytes <= MOST_DOWNLOAD_BYTES:
             raise InputError(f"A download must have 1 to {MOST_DOWNLOAD_BYTES:,} bytes, not {size_bytes}.")
+        u = self._ue(u)
         queue, bits = self._downloads.setdefault(u, deque()), 8 * math.ceil(size_bytes)
         queue.append((event := self.event(), bits, int(self._now)))
         self._request(u, bits)
@@ -171,6 +192,35 @@ class Twin(simpy.Environment):
 
     # Looking and steering
 
+    def cell_indices(self, cells: Any) -> Array:
+        """A checked copy of cells' numbers, fit for a kernel."""
+        return checked_indices(cells, len(self.layout.plans), "cell")
+
+    def _ue(self, u: int) -> int:
+        return int(checked_indices([u], len(self.world.ues), "UE")[0])
+
+    def radiated_mw(self) -> Array:
+        """Each cell's power on one resource element, now."""
+        return radiated_mw(self.layout, self.memory["cell"][:-1])
+
+    def _apply_settings(self) -> None:
+        self._follow_powers()
+        self._order(loop.APPLY_SETTINGS)
+
+    def _follow_powers(self) -> None:
+        """Gives the kernels the map for the powers in force, as a run that began with them has."""
+        cell, world = self.memory["cell"], self.world
+        if (powers := cell["tx_power_dbm"].tobytes() + cell["on"].tobytes()) == self._powers:
+            return
+        spots, level_mw = world.spots, self.radiated_mw()
+        if (level_mw != world.level_mw).any():
+            spots, before_mw = self._own_spots or (spots.copy(), world.level_mw)
+            self._own_spots = None  # If this is interrupted, the copy is for no powers at all.
+            world.map.retune(spots, before_mw, level_mw)
+            self._own_spots = spots, level_mw
+        self.memory.put({"spot": spots.ravel()})
+        self._powers = powers
+
     @cached_property
     def ues(self) -> Directory[Ue]:
         return Directory("UE", self.world.ue_names, lambda u: Ue(self, u))
@@ -193,7 +243,7 @@ class Twin(simpy.Environment):
     def knobs(self, cells: Array, settings: Iterable[str]) -> Knobs:
         names = self.blueprint.find_settings(settings, "setting")
         return Knobs(
-            self.blueprint, self.memory["cell"], lambda: self._order(loop.APPLY_SETTINGS), cells, names
+            self.blueprint, self.memory["cell"], self._apply_settings, self.cell_indices(cells), names
         )
 
     def set(
@@ -211,15 +261,11 @@ class Twin(simpy.Environment):
         self._set(chosen, flat)
 
     def _set(self, cells: Array, settings: Mapping[str, float]) -> None:
-        knobs, values = (
-            self.knobs(cells, settings),
-            np.repeat(np.array(list(settings.values()), float), len(cells)),
-        )
-        knobs.check(values)
-        knobs.write(values)
+        self.knobs(cells, settings).write(np.repeat(np.array(list(settings.values()), float), len(cells)))
 
     def hand_over(self, u: int, c: int) -> bool:
         """Orders a handover, unless the UE is not connected, is there already, or cannot hear the cell."""
+        u, c = self._ue(u), int(self.cell_indices([c])[0])
         ue = self.memory["ue"][u]
         heard = self.heard_cells(np.array([u]))["cell"]
         if ue["phase"] != state.CONNECTED or ue["cell"] == c or c not in heard:
@@ -233,13 +279,15 @@ class Twin(simpy.Environment):
 
     def ue_readings(self, ues: Array | None = None) -> Array:
         """Each UE's bits so far, its place and its signal, as a record array."""
-        ues = np.arange(len(self.world.ues)) if ues is None else ues
+        count = len(self.world.ues)
+        ues = np.arange(count) if ues is None else checked_indices(ues, count, "UE")
         values = np.zeros(len(ues), readings.UE_READING)
         readings.ue_readings(self.memory.address, ues, self.memory["ue"][ues], values)
         return values
 
     def heard_cells(self, ues: Array) -> Array:
         """Records [ue, carrier, k] of `cell` (-1 for none), `rsrp_dbm` and `rsrq_db`."""
+        ues = checked_indices(ues, len(self.world.ues), "UE")
         heard = np.zeros((len(ues), len(self.layout.bands), state.HEARD), readings.HEARD_CELL)
         readings.heard_cells(self.memory.address, ues, heard)
         return heard
@@ -253,9 +301,9 @@ class Twin(simpy.Environment):
     def reset(self, seed: int | None = None) -> None:
         """Back to time zero, with another seed if given. Users' processes end."""
         seed = self.seed if seed is None else seed
-        if not 0 <= seed < 2**63:
-            raise InputError(f"A seed must be from 0 to 2**63 - 1, not {seed}.")
-        self._take(Snapshot(self.blueprint, seed, 0, self.world.tables))
+        if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+            raise InputError(f"A seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
+        self._take(Snapshot(self.blueprint, seed, self.world.first_changes, self.world.tables))
         self.memory["run"]["key"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> np.uint64(
             1
         )
@@ -290,6 +338,9 @@ class Twin(simpy.Environment):
         self._waiting.clear()
         self._downloads.clear()
         self.memory["watched"][:] = 0
+        self._follow_powers()
+        if self.world.focus:
+            self.memory.put(self.world.focus.tables_after(self._changes_made))
 
     def _plan_change(self) -> None:
         if self._changes_made < len(self.blueprint.changes):
@@ -303,6 +354,9 @@ class Twin(simpy.Environment):
         else:
             self.zoom()
         self._changes_made += 1
+        if settings and self.world.focus:
+            self.memory.put(self.world.focus.tables_after(self._changes_made))
+            self._order(loop.REFOCUS)
         self._plan_change()
 
     def fork(self) -> "Twin":

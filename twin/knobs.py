@@ -70,10 +70,11 @@ class Knobs:
             )
 
     def write(self, values: Array) -> None:
-        """Takes checked values. One that is already in force disturbs nothing."""
+        """A value that is already in force disturbs nothing."""
         new = (values != self.read()).nonzero()[0]
         if not new.size:
             return
+        self.check(values)
         self._floats[self._word[new]] = values[new]
         if self._any_whole:
             whole = new[self.whole[new]]

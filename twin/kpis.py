@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from celltwin.data.spread import deviation
-from celltwin.twin.counters import Meter
+from celltwin.data.spread import balance
+from celltwin.twin.counters import COUNTERS, Meter
 from celltwin.twin.kernels import state
+from celltwin.twin.no_service import likely_cause
 from celltwin.twin.propagation import Array
 
 if TYPE_CHECKING:
@@ -24,13 +25,15 @@ class Kpi:
 
 KPIS = {
     "t_min_mbps": Kpi(
-        "The lowest user throughput among the controlled cells, averaged over control periods", 1
+        "The lowest user throughput among the controlled cells that are on, averaged over control periods", 1
     ),
     "t_std_mbps": Kpi("The standard deviation of the same, likewise", -1),
     "user_throughput_mbps": Kpi("Users' bits over the time they had data waiting", 1),
     "user_p5_mbps": Kpi(
         "The 5th percentile over UEs of their own throughput, set-up and outages included", 1
     ),
+    "coverage": Kpi("The share of UE time with service", 1),
+    "unserved_mb": Kpi("Wanted, but given up or stranded on a UE with no service", -1),
     "spectral_efficiency": Kpi("Delivered bit/s/Hz, averaged over cells", 1),
     "prb_utilisation": Kpi("The share of resource blocks in use, averaged over cells", -1),
     "dl_volume_mb": Kpi("Delivered, IoT included", 1),
@@ -43,6 +46,7 @@ KPIS = {
     "reselections": Kpi("Idle reselections", -1),
     "energy_kwh": Kpi("Drawn by the cells", -1),
 }
+LEAST_COVERAGE = 0.95
 _THROUGHPUT, _MEANS = "user_throughput_mbps", ("spectral_efficiency", "prb_utilisation")
 
 
@@ -61,9 +65,9 @@ class Scorer:
 
     def __init__(self, twin: "Twin") -> None:
         self._twin, blueprint = twin, twin.blueprint
-        self._names = [_THROUGHPUT, "active_users", *list(KPIS)[4:]]
+        self._names = ["active_users", *(name for name in KPIS if name in COUNTERS)]
         self._all = Meter(twin, np.flatnonzero(blueprint.simulated), self._names)
-        self._controlled = Meter(twin, blueprint.controlled, [_THROUGHPUT])
+        self._controlled = Meter(twin, blueprint.controlled, [_THROUGHPUT, "on_share"])
         self.tally = Tally(twin.simulated_ms(twin.scenario.warm_up_ms))
         if self.tally.due_ms <= twin.now:
             self.look()
@@ -80,8 +84,8 @@ class Scorer:
     def _with_period(self, totals: Array, due_ms: int = 0) -> Tally:
         tally, change = self.tally, totals - self.tally.mark
         counts = bool(change[0, state.ELAPSED_MS])
-        mbps = self._controlled.values(change, 0.0)[0].tolist()
-        sums = tally.periods + counts, tally.t_min_mbps + min(mbps), tally.t_std_mbps + deviation(mbps)
+        t_min_mbps, t_std_mbps = balance(*self._controlled.values(change, 0.0).tolist())
+        sums = tally.periods + counts, tally.t_min_mbps + t_min_mbps, tally.t_std_mbps + t_std_mbps
         return Tally(due_ms, tally.first, totals, *sums)
 
     def kpis(self) -> dict[str, float]:
@@ -98,6 +102,21 @@ class Scorer:
         users = (waited_ms > 0) & (twin.memory["ue"]["traffic"] != state.IOT)
         own_mbps = (now["seen_bits"] - ues["seen_bits"])[users] / waited_ms[users] / 1000
         values["user_p5_mbps"] = np.percentile(own_mbps, 5) if users.any() else 0
+        covered_ms, uncovered_ms, stranded_bits = (
+            (now[name] - ues[name]).sum(dtype=float)
+            for name in ("covered_ms", "uncovered_ms", "stranded_bits")
+        )
+        values["coverage"] = 1 - uncovered_ms / (covered_ms + uncovered_ms or 1)
+        values["unserved_mb"] = values["dropped_mb"] + max(stranded_bits, 0) / 8e6
         values["t_min_mbps"] = tally.t_min_mbps / (tally.periods or 1)
         values["t_std_mbps"] = tally.t_std_mbps / (tally.periods or 1)
         return {name: float(values[name]) for name in KPIS}
+
+    def warnings(self) -> list[str]:
+        """What a reader must know before any KPI."""
+        if not (kpis := self.kpis())["coverage"] < LEAST_COVERAGE:
+            return []
+        return [
+            f"UEs had no service for {1 - kpis['coverage']:.0%} of their time, and the throughputs are "
+            f"mostly those of the rest. {likely_cause(self._twin)}"
+        ]

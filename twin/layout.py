@@ -2,6 +2,7 @@
 
 import fnmatch
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
+CASE_1_TILT_DEG, CASE_1_WALLS_DB = 15.0, 20.0
+"""TR 36.814's, for masts of 32 m that stand 500 m apart, at 2 GHz."""
+_AIMED_SHARE, _LEAST_TILT_DEG = 0.24, 2.0
 _DEFAULT_BANDWIDTH_MHZ = 10.0
 _SIXTH_TURN = np.exp(1j * np.pi / 3)
 
@@ -59,8 +64,12 @@ class Layout:
             raise InputError("network.sites: two sites or cells have the same name. Give each its own.")
         self.sector_names, self.sector = _numbered(plan.sector for plan in plans)
         self.site_names, self.site = _numbered(plan.site for plan in plans)
-        self.bands, self.carrier = _numbered(plan.band for plan in plans)
-        self.carrier_names = [band.name for band in self.bands]
+        self.carrier_names, self.carrier = _numbered(plan.band.name for plan in plans)
+        self.grids, self.grid = _numbered(plan.band for plan in plans)
+        """A carrier has one for each width of its cells."""
+        widest = {band.name: band for band in sorted(self.grids, key=lambda band: band.prbs)}
+        self.bands: list[Band] = [widest[name] for name in self.carrier_names]
+        self.prbs = np.array([band.prbs for band in self.grids])[self.grid]
         if len(self.bands) > MOST_CARRIERS:
             raise InputError(
                 f"network.sites: {len(self.bands)} carriers are over the limit of {MOST_CARRIERS}. "
@@ -68,7 +77,6 @@ class Layout:
             )
         self.azimuth_deg = np.array([plan.azimuth_deg for plan in plans])
         self.height_m = np.array([plan.height_m for plan in plans])
-        self.usual_tilt_deg = np.full(len(plans), 15.0)
         self.first_cell = np.unique(self.sector, return_index=True)[1]
         """Of each sector."""
         self.site_m = np.array([plans[c].place_m for c in np.unique(self.site, return_index=True)[1]])
@@ -80,6 +88,30 @@ class Layout:
         elif network.wrap_around and (rings := _rings(network.sites)):
             shift_m = network.site_distance_m * 1j * ((rings + 1) / _SIXTH_TURN + rings)
             self.images_m = np.r_[0, shift_m * _SIXTH_TURN ** np.arange(6)]
+        self.from_table = isinstance(network.sites, str)
+
+    def element_dbm(self, tx_power_dbm: Floats) -> Floats:
+        """Each cell's power on one resource element."""
+        return tx_power_dbm - 10 * np.log10(12 * self.prbs)
+
+    @cached_property
+    def usual_tilt_deg(self) -> Floats:
+        """By cell. A real mast aims as far into its sector as case 1's does, whatever the spacing."""
+        if not self.from_table:
+            return np.full(len(self.plans), CASE_1_TILT_DEG)
+        tilt_deg = np.degrees(np.arctan(self.height_m / (_AIMED_SHARE * self.spacing_m[self.site])))
+        return tilt_deg.clip(_LEAST_TILT_DEG, CASE_1_TILT_DEG).round(1)
+
+    @cached_property
+    def usual_walls_db(self) -> Floats:
+        """Around each site. An operator spaces its sites as widely as the walls there allow on its bands."""
+        if not self.from_table:
+            return np.full(len(self.site_m), CASE_1_WALLS_DB)
+        band_db = 21 * np.log10(np.array([plan.band.frequency_mhz for plan in self.plans]) / 2000)
+        further_db = 37.6 * np.log10(self.spacing_m / 500) + np.bincount(self.site, band_db) / np.bincount(
+            self.site
+        )
+        return (CASE_1_WALLS_DB - further_db).clip(0, CASE_1_WALLS_DB)
 
     @cached_property
     def sector_reach_m(self) -> NDArray[np.complex128]:
@@ -224,13 +256,16 @@ def _from_table(path: Path, network: Network, bands: dict[str, Band]) -> Layout:
             name = row["cell"] if len(own) == 1 else f"{row['cell']}-{band.name}"
             place = complex(row["x_m"], row["y_m"]), row["azimuth_deg"], row["height_m"]
             plans.append(CellPlan(name, row["sector"], row["site"], band, *place, given))
-    # One band may have two widths in a network, and each is a carrier of its own here.
-    used = {plan.band for plan in plans}
-    shared = {a.name for a in used for b in used if a != b and a.name == b.name}
+    # One name may cover two channels, and each is a carrier of its own here.
+    widest = {
+        (b.name, b.frequency_mhz): b for b in sorted({plan.band for plan in plans}, key=lambda b: b.prbs)
+    }
+    channels = Counter(name for name, _ in widest)
     renamed = {
-        band: replace(band, name=f"{band.name}-{band.frequency_mhz:g}-{band.bandwidth_mhz:g}MHz")
-        for band in used
-        if band.name in shared
+        band: replace(band, name=f"{name}-{mhz:g}-{widest[name, mhz].bandwidth_mhz:g}MHz")
+        for band in {plan.band for plan in plans}
+        for name, mhz in [(band.name, band.frequency_mhz)]
+        if channels[name] > 1
     }
     return Layout([replace(plan, band=renamed.get(plan.band, plan.band)) for plan in plans], network, notes)
 

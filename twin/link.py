@@ -43,6 +43,7 @@ _MCS = np.arange(29)
 _HIGHEST_EFFICIENCY = 6 * 0.93  # A UE need not decode a higher code rate (TS 36.213, 7.1.7).
 _WATERFALL_DB = 0.4
 _STEP_DOWN_DB = 0.5
+TUNE = np.array([2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0.0])
 
 
 @cache
@@ -72,6 +73,10 @@ def configure_link(config: Any, link: Link) -> None:
     config["noise_mw"], config["idle_interference"] = 10 ** (noise_dbm(link) / 10), link.idle_interference
     config["step_down_db"] = _STEP_DOWN_DB * (link.outer_loop and link.block_errors)
     config["step_up_db"] = config["step_down_db"] * link.target_bler / (1 - link.target_bler)
+    config["target_bler"] = link.target_bler * link.block_errors
+    # Each port sends on two of a resource block's twelve subcarriers (TS 36.211, 6.10.1.2).
+    config["reference_share"] = 2 * int(link.antennas[0]) / 12
+    config["tune"] = TUNE
     config["tbs_bits"] = transport_block_bits()
 
     usable = np.ones(len(_MCS), bool)
@@ -103,21 +108,23 @@ def configure_link(config: Any, link: Link) -> None:
     config["decode_luck_db"] = _WATERFALL_DB * np.log(9 * chance / (1 - chance)) if link.block_errors else 1e3
 
 
-def carrier_tables(config: Any, link: Link, bands: Sequence[Band]) -> tuple[Array, Array]:
-    """The tables `carrier` and `fading`."""
-    carriers, widths = new_table("carrier", len(bands)), sorted({band.prbs for band in bands})
+def grid_tables(config: Any, link: Link, bands: Sequence[Band]) -> tuple[Array, Array]:
+    """The tables `grid` and `fading`. A carrier's narrower cells use the lowest groups of its widest."""
+    widest = {band.name: band.prbs for band in sorted(bands, key=lambda band: band.prbs)}
+    grids, widths = new_table("grid", len(bands)), sorted(set(widest.values()))
     tables = [fading_table(link.fading, link.antennas, prbs, group_prbs(prbs)) for prbs in widths]
     config["fading_rows"] = rows = len(tables[0])
     fading = new_table("fading", rows * len(tables))
     fading[:] = np.concatenate(tables)
-    for row, band in zip(carriers, bands, strict=True):
-        size = group_prbs(band.prbs)
+    for row, band in zip(grids, bands, strict=True):
+        size = group_prbs(widest[band.name])
         groups = math.ceil(band.prbs / size)
         row["prbs"], row["parts_per_prb"] = band.prbs, state.WHOLE_BAND // band.prbs
-        row["groups"], row["group_prbs"] = groups, size
+        row["groups"], row["group_prbs"], row["group_share"] = groups, size, size / band.prbs
         row["all_groups"], row["usable_groups"] = 2**groups - 1, 2 ** min(groups, link.usable_groups) - 1
+        row["usable_share"] = min(link.usable_groups * size / band.prbs, 1)
         row["short_group"], row["short_by_prbs"] = 2 ** (groups - 1), groups * size - band.prbs
-        row["first_fading_row"] = rows * widths.index(band.prbs)
+        row["first_fading_row"] = rows * widths.index(widest[band.name])
         doppler_rad_per_ms = 2 * math.pi * band.frequency_mhz / 3e5
         row["fading_step_per_mps"] = doppler_rad_per_ms / ROW_RAD * 2**FADING_STEP_BITS
-    return carriers, fading
+    return grids, fading

@@ -1,5 +1,6 @@
 """Antenna gain, path loss and shadowing. Places are complex numbers, in metres."""
 
+import math
 from functools import lru_cache
 from typing import Any
 from zlib import crc32
@@ -37,6 +38,14 @@ def antenna_gain_db(antenna: Antenna, off_axis_deg: Array, depression_deg: Array
 def band_loss_db(model: Propagation, frequency_mhz: float) -> float:
     """What a carrier loses beyond one at 2 GHz, wherever the UE is."""
     return {"macro": 21, "free_space": 20, "uma": 0}[model.model] * float(np.log10(frequency_mhz / 2000))
+
+
+def out_of_sight_db(log_distance_m: Array, mast_m: Array, ue_m: Array) -> Array:
+    """3D-UMa at 1 GHz, with streets and buildings of 20 m (TR 36.873, table 7.2-1)."""
+    mast_m = np.clip(mast_m, 10, 150)  # The formula's range.
+    log_mast, streets_db = np.log10(mast_m), (7.5 - 7.1) * math.log10(20)
+    at_1_km_db = 161.04 + streets_db - (24.37 - 3.7 * (20 / mast_m) ** 2) * log_mast
+    return at_1_km_db + (43.42 - 3.1 * log_mast) * (log_distance_m - 3) - 0.6 * (ue_m - UE_HEIGHT_M)
 
 
 @lru_cache(2)
@@ -81,7 +90,13 @@ class Terrain:
         return model.shadowing_db * (shared**0.5 * common + (1 - shared) ** 0.5 * own)
 
     def loss_db(
-        self, place_m: Array, site: Array, distance_m: Array, mast_m: Array, frequency_mhz: float
+        self,
+        place_m: Array,
+        site: Array,
+        distance_m: Array,
+        mast_m: Array,
+        frequency_mhz: float,
+        usual_walls_db: Array,
     ) -> tuple[Array, Array | float]:
         """The loss, less `band_loss_db`, and the height of a UE at that place."""
         model = self._model
@@ -93,9 +108,8 @@ class Terrain:
             direct_m = np.maximum(np.hypot(distance_m, mast_m - UE_HEIGHT_M), 1e-3)
             path_db = 20 * np.log10(4 * np.pi * direct_m * 2e9 / _LIGHT_MPS)
             path_db = np.maximum(path_db, -band_loss_db(model, frequency_mhz))
-        return path_db + (20 if model.penetration_db is None else model.penetration_db) + self.shadowing_db(
-            place_m, site
-        ), UE_HEIGHT_M
+        walls_db = usual_walls_db if model.penetration_db is None else model.penetration_db
+        return path_db + walls_db + self.shadowing_db(place_m, site), UE_HEIGHT_M
 
     def _urban_macro(
         self, place_m: Array, site: Array, distance_m: Array, mast_m: Array, ghz: float
@@ -122,7 +136,7 @@ class Terrain:
         log_m, band_db = np.log10(np.hypot(distance_m, mast_m - ue_m)), 20 * np.log10(ghz)
         beyond_db = 40 * log_m - 9 * np.log10(break_m**2 + (mast_m - ue_m) ** 2)
         clear_db = 28 + band_db + np.where(distance_m < break_m, 22 * log_m, beyond_db)
-        blocked_db = np.maximum(clear_db, 13.54 + 39.09 * log_m + band_db - 0.6 * (ue_m - UE_HEIGHT_M))
+        blocked_db = np.maximum(clear_db, out_of_sight_db(log_m, mast_m, ue_m) + band_db)
         origin = self._origins[site, 0]
         outdoor_db = np.where(
             clear, 4 * self._normal(place_m, 37, origin), 6 * self._normal(place_m, 50, origin)

@@ -45,27 +45,41 @@ def _measured(link_json: str, frequency_mhz: float, bandwidth_mhz: float, speed_
     loop.command(memory.address, loop.BEGIN, 0, 0, 0)
     loop.command(memory.address, loop.ADVANCE, _SETTLE_MS, 0, 0)
     before = tables["cell"]["total"][:-1].copy()
-    loop.command(memory.address, loop.ADVANCE, _SETTLE_MS + _MEASURE_MS, 0, 0)
-    total = (tables["cell"]["total"][:-1] - before).reshape(len(_SINR_DB), len(_SHARERS), -1)
+    sent, journal = np.zeros(cells), tables["journal"]
+    journal["grants_until_ms"] = end_ms = _SETTLE_MS + _MEASURE_MS
+    while tables["run"]["now_ms"][0] < end_ms:
+        loop.command(memory.address, loop.ADVANCE, end_ms, 0, 0)
+        sent += np.bincount(tables["grant"]["cell"][: journal["grants"][0]], minlength=cells)
+        journal["grants"] = 0
+    total = (tables["cell"]["total"][:-1] - before).T
 
-    rates, counts = new_table("rates", state.MOST_SHARERS), np.unique(_SHARERS)
-    rates["bits_per_ms"] = _spread(total[..., state.USER_BITS] / _MEASURE_MS, counts)
-    rates["cqi_parts"] = np.rint(
-        _spread(total[..., state.CQI_SUM] / total[..., state.CQI_MS].clip(1), counts)
-    )
+    rates = new_table("rates", state.MOST_SHARERS * state.DB_STEPS)
+    rates["bits_per_ms"] = _spread(total[state.USER_BITS], _MEASURE_MS, rising=True)
+    rates["used"] = _spread(total[state.USED_PARTS], state.WHOLE_BAND * _MEASURE_MS, rising=True)
+    rates["bler"] = _spread(total[state.BLOCK_ERRORS], total[state.FIRST_BLOCKS])
+    rates["resent"] = _spread((sent - total[state.FIRST_BLOCKS]).clip(0), sent).clip(0, 0.9)
+    rates["cqi_parts"] = np.rint(_spread(total[state.CQI_SUM], total[state.CQI_MS], rising=True))
     return rates
 
 
-def _spread(samples: Array, counts: Array) -> Array:
-    """From [SINR, cell] to every number of sharers and step of SINR."""
-    steps_db = state.LOWEST_DB + np.arange(state.DB_STEPS) / state.STEPS_PER_DB
-    means = [np.maximum.accumulate(samples[:, n == _SHARERS].mean(axis=1)) for n in counts]
-    fine = np.array([np.interp(steps_db, _SINR_DB, mean) for mean in means])
+def _spread(above: Array, below: Array | int, *, rising: bool = False) -> Array:
+    """From a ratio in each cell to every number of sharers and step of SINR."""
+    steps_db, counts = state.LOWEST_DB + np.arange(state.DB_STEPS) / state.STEPS_PER_DB, np.unique(_SHARERS)
+    sums = np.reshape(np.broadcast_arrays(above, below), (2, len(_SINR_DB), -1)) @ (
+        _SHARERS[:, None] == counts
+    )
+    means = sums[0] / sums[1].clip(1)
+    fine = np.array(
+        [
+            np.interp(steps_db, _SINR_DB, mean)
+            for mean in (np.maximum.accumulate(means) if rising else means).T
+        ]
+    )
     log_sharers = np.log(1 + np.arange(state.MOST_SHARERS))
-    return np.array([np.interp(log_sharers, np.log(counts), column) for column in fine.T]).T
+    return np.array([np.interp(log_sharers, np.log(counts), column) for column in fine.T]).T.ravel()
 
 
 def flow_rates(link: Link, band: Band, speed_mps: float) -> Array:
-    """A row of the table `rates` for each number of sharers."""
+    """A row of the table `rates` for each number of sharers and step of SINR."""
     as_json = link.model_dump_json(by_alias=True, exclude_none=True)
     return _measured(as_json, band.frequency_mhz, band.bandwidth_mhz, speed_mps)

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import tomllib
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +11,22 @@ from typing import Any
 import numpy as np
 
 from celltwin.data.errors import InputError
-from celltwin.data.text import MOST_BYTES, read_bytes
-from celltwin.twin.blueprint import Blueprint, blueprint_of, input_files
+from celltwin.data.text import MOST_BYTES
+from celltwin.twin.blueprint import Blueprint, blueprint_of
+from celltwin.twin.inputs import digest
 from celltwin.twin.kernels import state
 from celltwin.twin.kernels.memory import new_table
 from celltwin.twin.loader import dump_scenario, load_scenario
 from celltwin.twin.propagation import Array
 from celltwin.twin.scenario import Scenario
+from celltwin.twin.state_checks import check_state, fields_of
 from celltwin.twin.world import world_of
 
-FORMAT, VERSION = "celltwin-snapshot", 1
+FORMAT, VERSION = "celltwin-snapshot", 2
+_FIXED_FIELDS = {
+    "ue": ("group", "home", "stream", "traffic", "usual_carrier"),
+    "cell": ("carrier", "grid", "prbs", "simulated", "quality", "peak_bits", "seen_factor"),
+}
 
 
 @dataclass(frozen=True)
@@ -50,18 +54,20 @@ def same_world(a: Blueprint, b: Blueprint) -> bool:
     return blueprint_of(a.scenario) is blueprint_of(b.scenario)
 
 
-def _input_digests(scenario: Scenario) -> dict[str, str]:
-    return {str(path): hashlib.sha256(read_bytes(path)).hexdigest() for path in input_files(scenario)}
+def _digest(header: Mapping[str, Any], tables: Mapping[str, Array]) -> str:
+    whole = hashlib.sha256(
+        json.dumps({key: header[key] for key in sorted(header.keys() - {"sha256"})}).encode()
+    )
+    for name in sorted(tables):
+        for _, values in fields_of(tables[name]):  # Not the padding between them.
+            whole.update(values.tobytes())
+    return whole.hexdigest()
 
 
 def save(snapshot: Snapshot, scenario: Scenario, path: Path) -> None:
-    header = {
-        "format": FORMAT,
-        "version": VERSION,
-        "seed": snapshot.seed,
-        "changes_made": snapshot.changes_made,
-    }
-    header |= {"scenario": dump_scenario(scenario), "inputs": _input_digests(scenario)}
+    header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "seed": int(snapshot.seed)}
+    header |= {"changes_made": snapshot.changes_made, "scenario": dump_scenario(scenario, path.parent)}
+    header["sha256"] = _digest(header, snapshot.tables)
     tables: dict[str, Any] = {
         "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
         **snapshot.tables,
@@ -74,56 +80,70 @@ def save(snapshot: Snapshot, scenario: Scenario, path: Path) -> None:
 
 def load(path: Path) -> tuple[Scenario, Snapshot]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-                raise InputError(f"{path}: unpacks to over the limit of {MOST_BYTES / 1e9:g} GB.")
-        with np.load(path, allow_pickle=False) as saved:
-            return _opened(path, json.loads(saved["header"].tobytes()), saved)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}.") from None
+        saved = _read(path)
+        return _opened(path, json.loads(saved.pop("header").tobytes()), saved)
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
         raise InputError(f"{path}: not a whole snapshot ({error}). Copy or save it again.") from None
 
 
-def _opened(path: Path, header: dict[str, Any], saved: Any) -> tuple[Scenario, Snapshot]:
+def _read(path: Path) -> dict[str, Array]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    try:
+        with file, np.load(file, allow_pickle=False) as saved:
+            if sum(member.file_size for member in saved.zip.infolist()) <= MOST_BYTES:
+                return dict(saved)
+    except Exception as error:  # A damaged archive fails in a dozen ways.
+        raise ValueError(str(error)[:100]) from None
+    raise InputError(f"{path}: unpacks to over the limit of {MOST_BYTES / 1e9:g} GB.")
+
+
+def _opened(path: Path, header: dict[str, Any], saved: Mapping[str, Array]) -> tuple[Scenario, Snapshot]:
     if header["format"] != FORMAT:
         raise ValueError("another format")
-    if header["version"] > VERSION:
-        raise InputError(
-            f"{path}: version {header['version']} is newer than this celltwin reads. Upgrade celltwin."
-        )
-    scenario = load_scenario(tomllib.loads(header["scenario"]))
-    for name, digest in _input_digests(scenario).items():
-        if header["inputs"][name] != digest:
+    if (version := header["version"]) > VERSION:
+        raise InputError(f"{path}: version {version} is newer than this celltwin reads. Upgrade celltwin.")
+    if version > 1 and header["sha256"] != _digest(header, saved):
+        raise ValueError("its content does not match its digest")
+    try:
+        scenario = load_scenario(tomllib.loads(header["scenario"]), folder=path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    for name, sha256 in header["inputs"].items() if version == 1 else ():
+        if digest(Path(name)) != sha256:
             raise InputError(f"{path}: {name} has changed since this was saved. Put back the file as it was.")
     blueprint = blueprint_of(scenario)
-    fresh, tables = world_of(blueprint).tables, {}
-    for name in live_tables(saved["run"]):
-        table, tables[name] = saved[name], new_table(name, len(fresh[name]))
-        if table.shape != fresh[name].shape or table.dtype.names != fresh[name].dtype.names:
-            raise ValueError(f"its table {name} does not fit its scenario")
-        tables[name][:] = table
-    _check_indices(tables, fresh)
-    return scenario, Snapshot(blueprint, int(header["seed"]), int(header["changes_made"]), tables)
+    fresh = world_of(blueprint).tables
+    tables = {name: _by_field(name, saved[name], fresh[name]) for name in live_tables(saved["run"])}
+    if version == 1:
+        _start_counting_coverage(tables)
+    seed, changes_made = int(header["seed"]), int(header["changes_made"])
+    if not (0 <= seed < 2**63 and 0 <= changes_made <= len(blueprint.changes)):
+        raise ValueError("its header is out of range")
+    if changes_made < len(blueprint.changes) and blueprint.changes[changes_made][0] < tables["run"]["now_ms"]:
+        raise ValueError("it has missed a scheduled change")
+    check_state(tables, fresh)
+    return scenario, Snapshot(blueprint, seed, changes_made, tables)
 
 
-def _check_indices(tables: Mapping[str, Array], fresh: Mapping[str, Array]) -> None:
-    """Kernels follow these without looking."""
-    cells, ues = len(fresh["cell"]), len(fresh["ue"])
-    places = len(fresh["spot"]) // len(fresh["carrier"])
-    ranges = {"ue": {"place": (0, places), "previous_cell": (-1, cells)}, "cell": {"head": (-1, ues)}}
-    ranges["ue"] |= dict.fromkeys(("cell", "booked_cell", "target"), (0, cells))
-    ranges["link"], ranges["block"] = {"next": (-1, ues), "heard_cell": (0, cells)}, {"ue": (0, max(ues, 1))}
-    for name in ranges.keys() & tables.keys():
-        for field, (low, end) in ranges[name].items():
-            if ((tables[name][field] < low) | (tables[name][field] >= end)).any():
-                raise ValueError(f"{name}.{field} is out of range")
-    for name, fields in {
-        "ue": ("group", "home", "stream"),
-        "cell": ("carrier", "curve"),
-        "carrier": ("prbs",),
-    }.items():
-        if any((tables[name][field] != fresh[name][field]).any() for field in fields):
-            raise ValueError(f"its table {name} does not fit its scenario")
+def _by_field(name: str, saved: Array, fresh: Array) -> Array:
+    """A field that the file lacks, or that the scenario fixes, keeps its value at time zero."""
+    if saved.shape != fresh.shape:
+        raise ValueError(f"its table {name} does not fit its scenario")
+    table, found = new_table(name, len(fresh)), dict(fields_of(saved))
+    table[:] = fresh
+    for field, values in fields_of(table):
+        if field in found and field not in _FIXED_FIELDS.get(name, ()):
+            values[:] = found[field]
+    return table
+
+
+def _start_counting_coverage(tables: Mapping[str, Array]) -> None:
+    ue = tables["ue"]
+    seen = tables["cell"]["simulated"][ue["cell"]] & (ue["phase"] != state.PARKED)
+    ue["booked_service"] = np.where(ue["phase"] == state.NO_SERVICE, state.UNCOVERED, state.COVERED) * seen
+    ue["service_ms"][np.arange(len(ue)), ue["booked_service"]] = -tables["run"]["now_ms"]

@@ -1,21 +1,21 @@
 """All that a scenario fixes, built once and shared by its twins: the kernels' tables at time zero."""
 
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from celltwin.twin import focus
 from celltwin.twin.blueprint import Blueprint
 from celltwin.twin.demand import demand_curves
 from celltwin.twin.kernels import state
 from celltwin.twin.kernels.memory import new_table
 from celltwin.twin.population import Population
 from celltwin.twin.propagation import Array
-from celltwin.twin.radio_map import draw_map
+from celltwin.twin.radio_map import draw_map, radiated_mw
 from celltwin.twin.rates import flow_rates
-from celltwin.twin.settings import PER_CARRIER, SETTINGS
-from celltwin.twin.tables import Tables, blank_tables
+from celltwin.twin.tables import Tables, blank_tables, write_settings
+from celltwin.twin.units import HOUR_MS, SECOND_MS
 
 
 class World:
@@ -25,33 +25,45 @@ class World:
         self.people = people = Population(blueprint)
         listed_m = people.place_m[people.home < 0]
         self.map = draw_map(blueprint, people.disc_m, people.disc_radius_m, listed_m, people.pixel_m)
-        self.ues = np.arange(len(people.names))
-        """Those of the population that can ever come near the focus."""
+        self.level_mw = radiated_mw(self.layout, blueprint.values)
+        self.spots = self.map.new_spots(self.level_mw)
+        """[place, carrier], for the scenario's own powers, `level_mw`."""
+        self.ues, self.focus = np.arange(len(people.names)), None
         if blueprint.focused:
-            distance_m = focus.distance_m(blueprint, self.map)
-            self.ues = focus.ues_that_matter(people, self.map, distance_m)
+            from celltwin.twin.focus import Focus  # It needs SciPy, which is slow to load.
+
+            self.focus = Focus(blueprint, people, self.map, self._build(self.ues, flow=True))
+            self.ues = self.focus.ues
         self.ue_names = [people.names[u] for u in self.ues]
         self.tables = self._build(self.ues, flow=self.scenario.fidelity == "flow")
-        if blueprint.focused:
-            whole = self._build(np.arange(len(people.names)), flow=True)
-            focus.narrow(self.tables, whole, blueprint, distance_m)
+        if self.focus:
+            self.focus.narrow(self.tables)
+        # What is scheduled for time zero is in force before the first UE camps.
+        self.first_changes, values = 0, {name: own.copy() for name, own in blueprint.values.items()}
+        for _, cells, settings in takewhile(lambda change: not change[0] and change[2], blueprint.changes):
+            self.first_changes += 1
+            for name, value in settings.items():
+                values[name][cells] = value
+        write_settings(self.tables["cell"], values)
 
     def _build(self, ues: Array, *, flow: bool) -> Tables:
         scenario, layout, people = self.scenario, self.layout, self.people
-        tables = blank_tables(scenario.link, scenario.rrc, layout.bands, layout.carrier, len(ues))
+        tables = blank_tables(scenario.link, scenario.rrc, layout.grids, layout.grid, len(ues))
         tables["run"]["fidelity"] = state.FLOW if flow else state.TTI
         tables |= {
             "group": people.group_table.copy(),
             "home": people.home_table,
             "corner": people.corner_table,
         }
-        tables |= {"tile": self.map.tile.ravel(), "spot": self.map.spots.ravel()}
+        tables |= {"tile": self.map.tile.ravel(), "spot": self.spots.ravel()}
         config = tables["config"][0]
         config["west_m"], config["south_m"] = self.map.corner_m.real, self.map.corner_m.imag
-        config["pixels_per_m"], config["tile_columns"] = 1 / self.map.pixel_m, self.map.tile.shape[1]
+        config["pixels_per_m"] = 1 / self.map.pixel_m
+        config["tile_rows"], config["tile_columns"] = self.map.tile.shape
         transceivers = int(scenario.link.antennas[0])
         config["idle_w"] = transceivers * scenario.energy.idle_w
         config["sleep_w"], config["slope"] = transceivers * scenario.energy.sleep_w, scenario.energy.slope
+        write_settings(tables["cell"], self.blueprint.values)
         self._fill_cells(tables["cell"][:-1])
         self._fill_ues(tables["ue"], ues)
         self._fill_demand(tables, ues)
@@ -61,15 +73,8 @@ class World:
 
     def _fill_cells(self, cell: Any) -> None:
         values = self.blueprint.values
-        for name in SETTINGS.keys() - {PER_CARRIER}:
-            cell[name] = values[name]
-        for carrier, name in enumerate(self.blueprint.flat_names(PER_CARRIER)):
-            cell[PER_CARRIER][:, carrier] = values[name]
         cell["payload"], cell["quality"] = 1 - values["overhead"], 10 ** (values["quality_offset_db"] / 10)
-        cell["peak_bits"], cell["curve"] = (
-            1000 * values["peak_rate_mbps"],
-            self.curves.of_sector[self.layout.sector],
-        )
+        cell["peak_bits"], cell["seen_factor"] = 1000 * values["peak_rate_mbps"], values["throughput_factor"]
 
     def _fill_ues(self, ue: Any, ues: Array) -> None:
         people = self.people
@@ -78,6 +83,18 @@ class World:
         ue["cell"] = self.layout.first_cell[people.sector[ues]]
         ue["x_m"], ue["y_m"] = people.place_m[ues].real, people.place_m[ues].imag
         ue["place"] = (self.map.pixels + np.cumsum(people.home < 0) - 1)[ues]
+        if self.layout.from_table:
+            self._spread_over_carriers(ue, people.sector[ues])
+
+    def _spread_over_carriers(self, ue: Any, sector: Array) -> None:
+        """By bandwidth, among those of each UE's home, as operators do. Or all would use the lowest band."""
+        layout = self.layout
+        prbs = np.zeros((len(layout.sector_names), len(layout.bands)), np.float32)
+        prbs[layout.sector, layout.carrier] = layout.prbs
+        supported = self.people.group_table["bands"][ue["group"], None] >> np.arange(len(layout.bands)) & 1
+        edges = (prbs[sector] * supported).cumsum(axis=1)
+        usual = (ue["camping_draw"][:, None] * edges[:, -1:] < edges).argmax(axis=1)
+        ue["usual_carrier"] = np.where(edges[:, -1] > 0, usual, -1)
 
     def _fill_demand(self, tables: Tables, ues: Array) -> None:
         people, curves, speedup, config = (
@@ -88,21 +105,25 @@ class World:
         )
         config["day_ms"], config["speedup"] = curves.day_ms, speedup
         config["demand_steps"], config["demand_step_ms"] = curves.levels.shape[1], curves.step_ms / speedup
-        pairs = people.group[ues] * len(curves.levels) + curves.of_sector[people.sector[ues]]
-        streams, tables["ue"]["stream"] = np.unique(pairs, return_inverse=True)
+        pairs = people.group * len(curves.levels) + curves.of_sector[people.sector]
+        streams, stream = np.unique(pairs, return_inverse=True)
+        tables["ue"]["stream"] = stream[ues]
         sessions = np.zeros((len(streams), curves.levels.shape[1] + 1))
         for row, (group, curve) in enumerate(zip(*np.divmod(streams, len(curves.levels)), strict=True)):
             sessions[row] = curves.sessions(people.group_names[group], people.groups[group], curve, speedup)
         tables["sessions"] = sessions.ravel()
         if self.blueprint.focused:
-            peaks = curves.levels.max(axis=1, keepdims=True).clip(1e-30)
-            tables["demand"] = (curves.levels / peaks).astype(np.float32).ravel()
+            hour = (curves.day_ms + curves.step_ms * np.arange(curves.levels.shape[1])) // HOUR_MS % 24
+            group = people.group_table[streams // len(curves.levels)]
+            session_mbit = group["file_bits"][:, hour] * group["files_per_session"][:, None] / 1e6
+            per_s = np.diff(sessions) * speedup * SECOND_MS / curves.step_ms
+            tables["demand"] = (per_s * session_mbit).astype(np.float32).ravel()
 
     def _fill_rates(self, tables: Tables) -> None:
         speeds_mps, speed = np.unique(tables["group"]["fading_speed_mps"], return_inverse=True)
-        rows = [flow_rates(self.scenario.link, band, mps) for mps in speeds_mps for band in self.layout.bands]
+        rows = [flow_rates(self.scenario.link, band, mps) for mps in speeds_mps for band in self.layout.grids]
         tables["rates"] = np.concatenate([new_table("rates", 0), *rows], dtype=state.RATES)
-        tables["group"]["first_rates"] = speed * len(self.layout.bands) * state.MOST_SHARERS
+        tables["group"]["first_rates"] = speed * len(self.layout.grids) * state.MOST_SHARERS
 
 
 @lru_cache(3)

@@ -12,18 +12,26 @@ _MOST_UES, _MOST_LABELS = 3000, 40
 
 
 def coverage_maps(twin: Twin) -> list[Any]:
-    layout, grid = twin.layout, coverage_grid(twin.blueprint, 120)
-    carrier = int(np.bincount(layout.carrier).argmax())
+    """As the network stands now."""
+    layout, level_mw = twin.layout, twin.radiated_mw()
+    grid, on = coverage_grid(twin.blueprint, level_mw, 120), level_mw > 0
+    carrier = int(np.bincount(layout.carrier, on).argmax())
     mast_m = layout.site_m[layout.site[layout.first_cell]]
     arms_m = np.c_[
         mast_m, mast_m + 0.45 * layout.sector_reach_m, np.full(len(mast_m), complex(np.nan, np.nan))
     ].ravel()
     arms = {"x": arms_m.real, "y": arms_m.imag, "mode": "lines", "line": {"color": "black", "width": 2}}
-    sites = {"x": layout.site_m.real, "y": layout.site_m.imag, "text": layout.site_names, "hoverinfo": "text"}
+    own = layout.carrier == carrier
+    off = np.bincount(layout.site, own & ~on)
+    labels = [
+        f"{site} ({'off' if dead == cells else f'{dead:.0f} of {cells:.0f} off'})" if dead else site
+        for site, dead, cells in zip(layout.site_names, off, np.bincount(layout.site, own), strict=True)
+    ]
+    sites = {"x": layout.site_m.real, "y": layout.site_m.imag, "text": labels, "hoverinfo": "text"}
     sites |= {"mode": "markers+text" if len(layout.site_names) <= _MOST_LABELS else "markers"}
     masts = [
         arms | {"hoverinfo": "skip"},
-        sites | {"textposition": "top center", "marker": {"color": "black"}},
+        sites | {"textposition": "top center", "marker": {"color": ["red" if n else "black" for n in off]}},
     ]
     masts = [trace | {"showlegend": False} for trace in masts]
     axes: dict[str, Any] = {"x": "east (m)", "y": "north (m)", "height": 500, "yaxis": {"scaleanchor": "x"}}
@@ -33,9 +41,9 @@ def coverage_maps(twin: Twin) -> list[Any]:
         return {"type": "heatmap", "colorbar": {"title": {"text": unit}, "thickness": 12}} | place | style
 
     shown = np.unique(np.linspace(0, len(twin.ues) - 1, min(len(twin.ues), _MOST_UES)).astype(int))
-    at, on = twin.ue_readings(shown), layout.carrier[twin.memory["ue"]["cell"][shown]]
+    at, used = twin.ue_readings(shown), layout.carrier[twin.memory["ue"]["cell"][shown]]
     served = twin.memory["ue"]["booked_rrc"][shown] > 0
-    groups = {name: served & (on == c) for c, name in enumerate(layout.carrier_names)} | {
+    groups = {name: served & (used == c) for c, name in enumerate(layout.carrier_names)} | {
         "not simulated, or no service": ~served
     }
     ues = [
@@ -49,8 +57,8 @@ def coverage_maps(twin: Twin) -> list[Any]:
     sinr = heat(grid.sinr_db, "dB", colorscale="Viridis", zmin=-5, zmax=25)
     return [
         [
-            figure(f"Best RSRP on {name}", [rsrp, *masts], **axes),
-            figure(f"SINR on {name}, at full load", [sinr, *masts], **axes),
+            figure(f"Best RSRP on {name}, at the end", [rsrp, *masts], **axes),
+            figure(f"SINR on {name} at full load, at the end", [sinr, *masts], **axes),
         ],
         figure("UEs at the end, by the carrier that they are on", [*ues, *masts], **axes),
     ]

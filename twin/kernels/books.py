@@ -8,13 +8,16 @@ import numpy as np
 from celltwin.twin.kernels.channel import FADING_STEP_BITS
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.draws import FADING, scramble
-from celltwin.twin.kernels.flow import look, plan, settle
+from celltwin.twin.kernels.flow import settle
+from celltwin.twin.kernels.flow_link import look
+from celltwin.twin.kernels.flow_sharing import plan
 from celltwin.twin.kernels.journal import note
 from celltwin.twin.kernels.radio import describe_link
 from celltwin.twin.kernels.state import (
     ACTIVE_MS,
     CONNECTED,
     CONNECTED_MS,
+    COVERED,
     EXECUTING,
     FLOW,
     IDLE,
@@ -22,12 +25,15 @@ from celltwin.twin.kernels.state import (
     IOT,
     IOT_ACTIVE_MS,
     MOST_SHARERS,
+    PARKED,
     RRC,
     RRC_ACTIVE,
     RRC_IDLE,
     RRC_INACTIVE,
     RRC_NO_SERVICE,
     UNCOUNTED,
+    UNCOVERED,
+    UNSEEN,
     Net,
     Record,
 )
@@ -57,7 +63,7 @@ def relink(net: Net, u: int) -> None:
         catch_up(net, ue)
         describe_link(net, ue, np.int64(ue.cell), net.link[u])
         if net.run.fidelity == FLOW:
-            look(net, net.link[u], net.cell[ue.cell].carrier)
+            look(net, u, net.cell[ue.cell])
             plan(net, np.int64(ue.cell))
 
 
@@ -80,22 +86,23 @@ def _unlist(net: Net, u: int) -> None:
             before = net.link[before.next]
         before.next = link.next
     cell.listed -= 1
-    ue.listed = False
+    ue.listed, link.tail_ms = False, 0
     discard_in_flight(link)
 
 
 @inline
 def _enlist(net: Net, u: int) -> None:
     ue, link, cell = net.ue[u], net.link[u], net.cell[net.ue[u].cell]
-    group, carrier = net.group[ue.group], net.carrier[cell.carrier]
-    link.rates = group.first_rates + cell.carrier * MOST_SHARERS
+    group, grid = net.group[ue.group], net.grid[cell.grid]
+    link.rates = group.first_rates + cell.grid * MOST_SHARERS
+    link.bits_per_ms, link.burst_ms = 0.0, net.run.now_ms
     link.fading_phase = (scramble(ue.key, FADING, cell.carrier) >> np.uint64(40)) << np.uint64(
         FADING_STEP_BITS
     )
-    link.fading_step = group.fading_speed_mps * carrier.fading_step_per_mps
+    link.fading_step = group.fading_speed_mps * grid.fading_step_per_mps
     link.report_ms, link.passed_ms, link.turn = 0, -1, cell.turns
     # A newcomer's average starts at a fair share, or proportional fair would give it the whole cell.
-    link.average_bits = _TYPICAL_BITS_PER_PRB * carrier.prbs / (cell.listed + 1)
+    link.average_bits = _TYPICAL_BITS_PER_PRB * grid.prbs / (cell.listed + 1)
     link.next, cell.head = cell.head, u
     cell.listed += 1
     ue.listed = True
@@ -133,9 +140,14 @@ def reconcile(net: Net, u: int) -> None:
     shift_gauge(new, activity, 1, now_ms)
     seen = waiting and new.simulated
     ue.waited_ms -= (np.int64(seen) - np.int64(ue.booked_seen)) * now_ms
+    service = UNSEEN
+    if new.simulated and ue.phase != PARKED:
+        service = UNCOVERED if rrc == RRC_NO_SERVICE else COVERED
+    ue.service_ms[ue.booked_service] += now_ms
+    ue.service_ms[np.uint32(service)] -= now_ms
     if ue.booked_rrc == RRC_ACTIVE:
         ue.last_data_ms = now_ms
     if rrc != ue.booked_rrc:
         note(net, u, RRC, rrc)
     ue.booked_cell, ue.booked_presence, ue.booked_waiting = ue.cell, presence, activity
-    ue.booked_seen, ue.booked_rrc = seen, rrc
+    ue.booked_seen, ue.booked_rrc, ue.booked_service = seen, rrc, service

@@ -8,6 +8,8 @@ from celltwin.twin.kernels.books import relink, shift_gauge
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import credit
 from celltwin.twin.kernels.flow import count_air_time, unsettled_bits
+from celltwin.twin.kernels.flow_link import flicker
+from celltwin.twin.kernels.measurement import reorder_filter
 from celltwin.twin.kernels.radio import BUSY_BITS
 from celltwin.twin.kernels.rrc import fail, measure_soon
 from celltwin.twin.kernels.state import (
@@ -18,6 +20,7 @@ from celltwin.twin.kernels.state import (
     EXECUTING,
     FLOW,
     GAUGES,
+    LINK_FAILURES,
     LOAD_KNOTS,
     ON_MS,
     PARKED,
@@ -43,9 +46,14 @@ def _used_parts(net: Net, cell: Record) -> int:
 
 
 @inline
+def _mean_activity(cell: Record) -> float:
+    return np.float64(cell.activity) * cell.busy_below / 2**BUSY_BITS
+
+
+@inline
 def _apply(net: Net, cell: Record) -> None:
     config, now_ms = net.config, net.run.now_ms
-    element_dbm = cell.tx_power_dbm - 10 * math.log10(12 * net.carrier[cell.carrier].prbs)
+    element_dbm = cell.tx_power_dbm - 10 * math.log10(12 * net.grid[cell.grid].prbs)
     cell.level_dbm = element_dbm if cell.on else SILENT_DB
     cell.level_mw = 10 ** (element_dbm / 10) * cell.on
     cell.rank_dbm = cell.level_dbm + cell.cell_offset_db
@@ -61,10 +69,25 @@ def _apply(net: Net, cell: Record) -> None:
     cell.energy_per_part_uj = per_part_uj
 
 
+@inline
+def _average_over_cells_on(net: Net) -> None:
+    """Far interference follows its carrier's mean load, in which a cell that is off has no part."""
+    for number in range(net.config.carriers):
+        cells, load = 0, 0.0
+        for c in range(net.config.cells):
+            cell = net.cell[c]
+            if cell.carrier == number:
+                cells += cell.on
+                load += _mean_activity(cell)
+        carrier = net.carrier[number]
+        carrier.cell_share = 1 / max(cells, 1)
+        carrier.load = load * carrier.cell_share
+
+
 @kernel
 def apply_settings(net: Net) -> None:
     """Acts on the settings of every cell that is marked as changed."""
-    reach = UNCHANGED
+    reach, now_ms = UNCHANGED, net.run.now_ms
     for carrier in range(net.config.carriers):
         net.carrier[carrier].top_priority = 0
     for c in range(net.config.cells):
@@ -74,46 +97,72 @@ def apply_settings(net: Net) -> None:
         reach = max(reach, np.int64(cell.changed))
         if cell.changed:
             _apply(net, cell)
+    if reach == ALL_UES:
+        _average_over_cells_on(net)
     for u in range(net.config.ues):
         ue = net.ue[u]
         if ue.phase == PARKED or not (reach == ALL_UES or net.cell[ue.cell].changed):
             continue
         measure_soon(net, u)
         if CONNECTED <= ue.phase < EXECUTING and not net.cell[ue.cell].on:
+            cell = net.cell[ue.cell]
+            cell.off_ms, cell.off_failures = now_ms, 1 + cell.off_failures * (cell.off_ms == now_ms)
             fail(net, u, CELL_OFF)
         elif reach == ALL_UES:
+            if ue.phase == CONNECTED:
+                reorder_filter(net, ue)
             relink(net, u)
     for c in range(net.config.cells):
         net.cell[c].changed = UNCHANGED
 
 
 @inline
+def _between(knots: Record, knot: int, beyond: float) -> float:
+    return knots[knot] + beyond * (knots[knot + 1] - knots[knot])
+
+
+@inline
 def _follow_demand(net: Net, c: int, demand_step: int) -> None:
-    cell = net.cell[c]
-    position = net.demand[cell.curve * net.config.demand_steps + demand_step] * (LOAD_KNOTS - 1)
-    knot = min(int(position), LOAD_KNOTS - 2)
-    loads = net.background[c].load
-    busy_below = int((loads[knot] + (position - knot) * (loads[knot + 1] - loads[knot])) * 2**BUSY_BITS)
+    cell, background, position = net.cell[c], net.background[c], 0.0
+    for index in range(background.first_source, background.first_source + background.sources):
+        source = net.source[index]
+        position += source.knots_per_mbps * net.demand[source.stream * net.config.demand_steps + demand_step]
+    knot = int(min(position, LOAD_KNOTS - 2))
+    load = min(_between(background.load, knot, position - knot), 1.0) * cell.on
+    before, within = _mean_activity(cell), min(position - knot, 1.0)
+    # It sends on `depth` of its band, for as much of the time as gives its load.
+    cell.activity = max(_between(background.depth, knot, within), load, _LEAST_SHARE)
+    cell.busy_below = int(load / cell.activity * 2**BUSY_BITS + 0.5)
+    cell.flicker = _between(background.flicker, knot, within)
     carrier = net.carrier[cell.carrier]
-    carrier.load += (busy_below - np.int64(cell.busy_below)) / 2**BUSY_BITS * carrier.cell_share
-    cell.busy_below = busy_below
+    carrier.load += (_mean_activity(cell) - before) * carrier.cell_share
     # A visitor gets what the cell's own users leave, so it keeps its backlog as it would among them.
-    cell.payload = max(1 - busy_below / 2**BUSY_BITS, _LEAST_SHARE)
+    cell.payload = background.payload * max(1 - load, _LEAST_SHARE)
+
+
+@kernel
+def follow_demand(net: Net) -> None:
+    """Sets the load of the cells outside the focus."""
+    demand_step = int(net.run.now_ms / net.config.demand_step_ms) % net.config.demand_steps
+    if demand_step != net.run.background_step:
+        net.run.background_step = demand_step
+        for c in range(net.config.cells):
+            if not net.cell[c].simulated:
+                _follow_demand(net, c, demand_step)
 
 
 @kernel
 def on_review_timer(net: Net) -> None:
     config, now_ms = net.config, net.run.now_ms
-    demand_step = int(now_ms / config.demand_step_ms) % config.demand_steps
     for c in range(config.cells):
         cell = net.cell[c]
         if cell.simulated:
             parts = _used_parts(net, cell)
-            load = 1 - cell.payload * (1 - (parts - cell.load_mark) / (WHOLE_BAND * REVIEW_MS))
+            used = (parts - cell.load_mark) / (WHOLE_BAND * REVIEW_MS)
+            load = 1 - cell.payload * (1 - used)
+            cell.flicker, cell.churn = (cell.flicker + flicker(net, used, cell.churn / REVIEW_MS)) / 2, 0
             cell.recent_load, cell.load_mark = (cell.recent_load + load) / 2, parts
-        elif demand_step != net.run.background_step:
-            _follow_demand(net, c, demand_step)
-    net.run.background_step = demand_step
+    follow_demand(net)
     arm(net, np.int64(REVIEW), now_ms + REVIEW_MS)
 
 
@@ -131,6 +180,8 @@ def read_totals(net: Net, c: int, total: Record) -> None:
         while u >= 0:
             credit(total, net.ue[u], unsettled_bits(net, u, now_ms - cell.settled_ms))
             u = np.int64(net.link[u].next)
+    if cell.off_ms == now_ms:  # An outage's failures belong to the period that begins with it.
+        total[LINK_FAILURES] -= cell.off_failures
     total[ENERGY_UJ] += int(cell.energy_per_part_uj * total[USED_PARTS])
     # Signalling takes its share of the band whenever the cell is on.
     signalling = (1 - np.float64(cell.payload)) * (WHOLE_BAND * total[ON_MS] - total[USED_PARTS])

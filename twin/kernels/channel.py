@@ -23,17 +23,17 @@ FADING_STEP_BITS = 16
 
 
 @inline
-def fading_at(net: Net, link: Record, carrier: Record, time_ms: int) -> Record:
+def fading_at(net: Net, link: Record, grid: Record, time_ms: int) -> Record:
     row = (link.fading_phase + time_ms * link.fading_step) >> FADING_STEP_BITS
-    return net.fading[carrier.first_fading_row + (row & (net.config.fading_rows - 1))]
+    return net.fading[grid.first_fading_row + (row & (net.config.fading_rows - 1))]
 
 
 @inline
-def impairment_at(net: Net, link: Record, carrier: Record, time_ms: int) -> Lanes:
+def impairment_at(net: Net, link: Record, cell: Record, time_ms: int) -> Lanes:
     """Noise and interference over the signal, from the groups that each neighbour used in that TTI."""
-    slot, band = time_ms & (HISTORY_MS - 1), carrier.all_groups
+    slot, band = time_ms & (HISTORY_MS - 1), net.grid[cell.grid].all_groups
     # Most neighbours use the whole band or none of it, and those add up without lanes.
-    level, partial = link.floor + link.rest * np.float32(carrier.load), 0
+    level, partial = link.floor + link.rest * np.float32(net.carrier[cell.carrier].load), 0
     for k in range(HEARD):
         used = net.cell[link.heard_cell[k]].used[slot] & band
         level += link.heard[k] * np.float32(used == band)
@@ -64,11 +64,12 @@ def capacity_over(groups: int, sinr: Lanes) -> float:
 
 
 @kernel
-def report(net: Net, link: Record, carrier: Record) -> None:
+def report(net: Net, link: Record, cell: Record) -> None:
     """The rank and the CQI of each group, as the UE measured them `cqi_delay` ago."""
-    config, now_ms, band = net.config, net.run.now_ms, carrier.all_groups
-    fading = fading_at(net, link, carrier, now_ms - config.cqi_delay_ms)
-    clear = spread(1) / impairment_at(net, link, carrier, now_ms - max(config.cqi_delay_ms, 1))
+    config, now_ms, grid = net.config, net.run.now_ms, net.grid[cell.grid]
+    band = grid.all_groups
+    fading = fading_at(net, link, grid, now_ms - config.cqi_delay_ms)
+    clear = spread(1) / impairment_at(net, link, cell, now_ms - max(config.cqi_delay_ms, 1))
     sinr, link.rank = load(fading.one_layer) * clear, 1
     if config.two_layers:
         layer_sinr, top = load(fading.two_layers) * clear, config.cqi_sinr[14]
@@ -86,4 +87,4 @@ def report(net: Net, link: Record, carrier: Record) -> None:
     store(link.reported, efficiency)
     link.cqi = config.cqi_of_efficiency[np.uint32(mean_over(band, efficiency) * np.float32(STEPS_PER_BIT))]
     link.report_ms = now_ms + config.cqi_period_ms
-    prefetch(fading_at(net, link, carrier, link.report_ms))
+    prefetch(fading_at(net, link, grid, link.report_ms))

@@ -1,5 +1,7 @@
 """Credits bits that reached a UE, at either fidelity."""
 
+import numpy as np
+
 from celltwin.twin.kernels.compiler import inline
 from celltwin.twin.kernels.state import (
     FULL_BUFFER,
@@ -44,7 +46,7 @@ def deliver(net: Net, u: int, cell: Record, bits: int, last_tti_bits: int, time_
     credit(cell.total, ue, bits)
     ue.offered_bits += endless_part(ue, bits)
     ue.delivered_bits += bits
-    ue.seen_bits += bits * cell.simulated
+    ue.seen_bits += bits * np.float64(cell.seen_factor)
     ue.own_bits -= min(bits, ue.own_bits)
     ue.backlog_bits -= bits
     if ends:

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from celltwin.twin.kernels import flow, tti
-from celltwin.twin.kernels.cells import apply_settings, on_review_timer
+from celltwin.twin.kernels import flow, flow_sharing, tti
+from celltwin.twin.kernels.cells import apply_settings, follow_demand, on_review_timer
 from celltwin.twin.kernels.compiler import entry, inline
 from celltwin.twin.kernels.memory import open_net
 from celltwin.twin.kernels.radio import rsrp_dbm, set_activity
-from celltwin.twin.kernels.roaming import begin, on_measure_timer, switch_on, wake_if_near
+from celltwin.twin.kernels.roaming import begin, on_measure_timer, recall, switch_on, wake_if_near
 from celltwin.twin.kernels.rrc import on_procedure_timer, start_handover
 from celltwin.twin.kernels.state import MOST_GROUPS, NEVER, ORDERED, PARKED, TTI, Net
 from celltwin.twin.kernels.timers import ARRIVAL, FILE, NUMBER_BITS, PER_UE, PROCEDURE, REVIEW, arm_cell
 from celltwin.twin.kernels.traffic import on_arrival_timer, on_file_timer, request
 
-ADVANCE, BEGIN, APPLY_SETTINGS, DOWNLOAD, HAND_OVER, ZOOM = range(6)
+ADVANCE, BEGIN, APPLY_SETTINGS, DOWNLOAD, HAND_OVER, ZOOM, REFOCUS = range(7)
 JOURNAL_ENTRIES = 2**16
 """A stride ends when the journal holds this many. Its tables have room for one more step beyond."""
 
@@ -41,7 +41,7 @@ def _fire(net: Net, number: int) -> None:
     elif number == REVIEW:
         on_review_timer(net)
     else:
-        flow.on_cell_timer(net, number - 1)
+        flow_sharing.on_cell_timer(net, number - 1)
 
 
 @inline
@@ -68,6 +68,8 @@ def _zoom(net: Net) -> None:
         flow.settle(net, net.cell[c])
         set_activity(net, net.cell[c], 0.0)
         arm_cell(net, c, NEVER)
+    for u in range(net.config.ues):
+        net.link[u].tail_ms = 0
     net.run.fidelity = TTI
 
 
@@ -93,4 +95,9 @@ def command(address: int, order: int, a: int, b: int, c: int) -> int:
         start_handover(net, a, b, ORDERED, rsrp_dbm(net, ue, np.int64(ue.cell)), rsrp_dbm(net, ue, b))
     elif order == ZOOM:
         _zoom(net)
+    elif order == REFOCUS:
+        net.run.background_step = -1
+        follow_demand(net)
+        for u in range(net.config.ues):
+            recall(net, u)
     return net.run.now_ms

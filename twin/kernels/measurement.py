@@ -50,7 +50,20 @@ def carry_filter(net: Net, ue: Record, before: Record) -> None:
         old = slot_of(before, after.cell[k])
         lag_db = scratch[old] - after.gain_db[k] * net.config.filter_kept[1]
         ue.lag_db[k] = lag_db if before.cell[old] == after.cell[k] else np.float32(0)
+        ue.lag_cell[k] = after.cell[k]
     ue.lag_sample = net.run.now_ms // SAMPLE_MS
+
+
+@kernel
+def reorder_filter(net: Net, ue: Record) -> None:
+    """New powers may have put the cells that the UE hears in another order."""
+    spot, scratch = spot_of(net, ue, net.cell[ue.cell].carrier), net.run.scratch_db
+    for k in range(HEARD):
+        scratch[k] = 0
+        for old in range(HEARD):
+            scratch[k] = ue.lag_db[old] if ue.lag_cell[old] == spot.cell[k] else scratch[k]
+    for k in range(HEARD):
+        ue.lag_db[k], ue.lag_cell[k] = scratch[k], spot.cell[k]
 
 
 @inline

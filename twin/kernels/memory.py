@@ -24,6 +24,7 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
+from celltwin.data.errors import InputError
 from celltwin.twin.kernels.compiler import intrinsic
 from celltwin.twin.kernels.state import SINGLE_ROW, TABLES
 
@@ -39,17 +40,34 @@ def new_table(name: str, rows: int) -> NDArray[Any]:
     return raw[start : start + size].view(TABLES[name])
 
 
+def checked_indices(given: Any, rows: int, kind: str) -> NDArray[np.int64]:
+    """A copy of a caller's numbers of rows, which kernels follow without looking."""
+    indices = np.array(given)
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+        raise InputError(f"Give each {kind} by its number, from 0 to {rows - 1}, not {str(given)[:60]}.")
+    indices = indices.astype(np.int64, copy=False)
+    if (wrong := indices[indices.view(np.uint64) >= rows]).size:
+        raise InputError(f"There is no {kind} number {wrong[0]}. There are {rows}, numbered from 0.")
+    return indices
+
+
 class Memory:
     """A full set of tables. Kernels may use `address` for as long as this object lives."""
 
     def __init__(self, tables: Mapping[str, NDArray[Any]]) -> None:
-        self._tables = {name: tables[name] for name in TABLES}
-        for name, table in self._tables.items():
+        self._tables: dict[str, NDArray[Any]] = {}
+        self._directory = np.zeros((len(TABLES), 2), np.int64)
+        self.address = self._directory.ctypes.data
+        self.put({name: tables[name] for name in TABLES})
+
+    def put(self, tables: Mapping[str, NDArray[Any]]) -> None:
+        """Has kernels use these in place of the tables of the same names."""
+        for name, table in tables.items():
             # Kernels do not check, so a wrong layout would read stray memory.
             if table.dtype != TABLES[name] or not table.flags.c_contiguous:
                 raise TypeError(f"table {name!r} does not have the layout that kernels expect")
-        self._directory = np.array([(t.ctypes.data, t.size) for t in self._tables.values()], np.int64)
-        self.address = self._directory.ctypes.data
+            self._tables[name] = table
+            self._directory[list(TABLES).index(name)] = table.ctypes.data, table.size
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._tables[name]

@@ -9,13 +9,16 @@ from celltwin.twin.kernels.state import NEVER, ROUTE, SAMPLE_MS, STATIC, TILE, N
 
 @inline
 def _place_at(net: Net, x_m: float, y_m: float) -> int:
+    """Only a damaged snapshot can put a UE off the map, and it must not read stray memory there."""
     config = net.config
     column, row = (
         int((x_m - config.west_m) * config.pixels_per_m),
         int((y_m - config.south_m) * config.pixels_per_m),
     )
+    if not (0 <= column < config.tile_columns * TILE and 0 <= row < config.tile_rows * TILE):
+        return 0
     tile = net.tile[row // TILE * config.tile_columns + column // TILE]
-    return (tile * TILE + row % TILE) * TILE + column % TILE
+    return (max(tile, 0) * TILE + row % TILE) * TILE + column % TILE
 
 
 @inline

@@ -63,7 +63,7 @@ def describe_link(net: Net, ue: Record, c: int, link: Record) -> None:
     others_mw = spot.rest_mw
     for k in range(HEARD):
         other_mw = spot.gain[k] * net.cell[spot.cell[k]].level_mw * np.float32(k != own)
-        others_mw += other_mw
+        others_mw += other_mw * min(net.cell[spot.cell[k]].prbs / cell.prbs, _ONE)
         link.heard_cell[k] = spot.cell[k]
         link.heard[k] = other_mw * (_ONE - idle) * per_signal
     link.floor = (net.config.noise_mw + idle * others_mw) * per_signal
@@ -82,21 +82,11 @@ def is_busy(cell: Record, draw: np.uint64) -> bool:
     return (cell.busy_key * draw) >> np.uint64(64 - BUSY_BITS) < cell.busy_below
 
 
-@kernel
-def impairment(net: Net, link: Record, carrier: int) -> float:
-    """Noise and interference over the signal, across the band, with the cells as active as they now are."""
-    draw = busy_draw(net)
-    ratio = link.floor + link.rest * np.float32(net.carrier[carrier].load)
-    for k in range(HEARD):
-        other = net.cell[link.heard_cell[k]]
-        ratio += link.heard[k] * other.activity * np.float32(is_busy(other, draw))
-    return ratio
-
-
 @inline
 def set_activity(net: Net, cell: Record, share: float) -> None:
     """Records the share of the band on which a simulated cell now sends data."""
     if cell.simulated:
         carrier = net.carrier[cell.carrier]
         carrier.load += (np.float64(np.float32(share)) - cell.activity) * carrier.cell_share
+        cell.churn += abs(np.float32(share) - cell.activity)
         cell.activity = share

@@ -14,18 +14,12 @@ from celltwin.twin.kernels.measurement import filter_kept
 from celltwin.twin.kernels.memory import open_net
 from celltwin.twin.kernels.mobility import position_now_m
 from celltwin.twin.kernels.radio import busy_draw, is_busy, loaded_sinr, rsrp_dbm, spot_of
-from celltwin.twin.kernels.state import CONNECTED, FLOW, FULL_BUFFER, HEARD, SILENT_DB
+from celltwin.twin.kernels.state import CONNECTED, COVERED, FLOW, FULL_BUFFER, HEARD, SILENT_DB, UNCOVERED
 
 UE_READING = np.dtype(
-    [(name, "i8") for name in ("offered_bits", "delivered_bits", "dropped_bits", "queued_bits", "seen_bits")]
-    + [
-        ("waited_ms", "i8"),
-        ("own_bits", "i8"),
-        ("x_m", "f8"),
-        ("y_m", "f8"),
-        ("rsrp_dbm", "f8"),
-        ("sinr_db", "f8"),
-    ]
+    [(name, "i8") for name in ("offered_bits", "delivered_bits", "dropped_bits", "queued_bits", "own_bits")]
+    + [(name, "i8") for name in ("waited_ms", "covered_ms", "uncovered_ms", "stranded_bits")]
+    + [(name, "f8") for name in ("seen_bits", "x_m", "y_m", "rsrp_dbm", "sinr_db")]
 )
 HEARD_CELL = np.dtype([("cell", "i8"), ("rsrp_dbm", "f8"), ("rsrq_db", "f8")])
 
@@ -51,8 +45,11 @@ def ue_readings(address: int, ues: NDArray[np.int64], copies: NDArray[Any], read
         reading.own_bits = max(ue.own_bits - flowed_bits, 0)
         endless = ue.traffic >= FULL_BUFFER
         reading.queued_bits = reading.own_bits if endless else ue.queued_bits + ue.backlog_bits - flowed_bits
-        reading.seen_bits = ue.seen_bits + flowed_bits * cell.simulated
+        reading.seen_bits = ue.seen_bits + flowed_bits * np.float64(cell.seen_factor)
         reading.waited_ms = ue.waited_ms + ue.booked_seen * now_ms
+        ue.service_ms[ue.booked_service] += now_ms
+        reading.covered_ms, reading.uncovered_ms = ue.service_ms[COVERED], ue.service_ms[UNCOVERED]
+        reading.stranded_bits = reading.queued_bits * (ue.booked_service == UNCOVERED)
         reading.x_m, reading.y_m = position_now_m(net, ue)
         reading.rsrp_dbm = rsrp_dbm(net, ue, np.int64(ue.cell))
         reading.sinr_db = 10 * math.log10(max(loaded_sinr(net, ue, np.int64(ue.cell)), 1e-30))
@@ -62,7 +59,8 @@ def ue_readings(address: int, ues: NDArray[np.int64], copies: NDArray[Any], read
 def heard_cells(address: int, ues: NDArray[np.int64], heard: NDArray[Any]) -> None:
     """Fills heard[ue, carrier, k] with the filtered RSRP and the RSRQ (TS 36.214, 5.1.3), or cell -1."""
     net = open_net(address)
-    draw, idle = busy_draw(net), net.config.idle_interference
+    # RSSI is taken in the symbols that hold reference signals, which an idle cell sends too.
+    draw, idle = busy_draw(net), net.config.reference_share
     for row in range(len(ues)):
         ue = net.ue[ues[row]]
         for carrier in range(net.config.carriers):
@@ -76,7 +74,11 @@ def heard_cells(address: int, ues: NDArray[np.int64], heard: NDArray[Any]) -> No
             filtered = ue.phase == CONNECTED and carrier == net.cell[ue.cell].carrier
             for k in range(HEARD):
                 one, level_dbm = heard[row, carrier, k], spot.gain_db[k] + net.cell[spot.cell[k]].level_dbm
-                audible = level_dbm > SILENT_DB and net.group[ue.group].bands >> carrier & 1 == 1
+                audible = (
+                    level_dbm > SILENT_DB
+                    and spot.gain_db[k] > SILENT_DB
+                    and net.group[ue.group].bands >> carrier & 1 == 1
+                )
                 one.cell = np.int64(spot.cell[k]) if audible else -1
                 one.rsrp_dbm = level_dbm + ue.lag_db[k] * filter_kept(net, ue) * filtered
                 one.rsrq_db = level_dbm - 10 * math.log10(12 * element_mw)

@@ -16,7 +16,7 @@ from celltwin.twin.kernels.state import (
     Record,
 )
 
-_DEDICATED_PRIORITY = 8
+_DEDICATED_PRIORITY = 16
 
 
 @inline
@@ -28,6 +28,12 @@ def supports(net: Net, ue: Record, carrier: int) -> bool:
 def drop_dedicated_priority(net: Net, ue: Record) -> None:
     ue.top_carrier, ue.top_carrier_until_ms = ue.own_carrier, NEVER
     ue.top_carrier_dbm = net.config.higher_priority_dbm
+
+
+@inline
+def _priority(ue: Record, carrier: int, broadcast: int) -> int:
+    """In half ranks, so that the UE's usual carrier breaks a tie."""
+    return _DEDICATED_PRIORITY if carrier == ue.top_carrier else 2 * broadcast + (carrier == ue.usual_carrier)
 
 
 @kernel
@@ -48,16 +54,15 @@ def better_cell(net: Net, ue: Record) -> int:
     config, serving = net.config, net.cell[ue.cell]
     serving_dbm = rsrp_dbm(net, ue, np.int64(ue.cell))
     to_beat_dbm = serving_dbm + serving.cell_offset_db + config.reselection_hysteresis_db
-    own_priority = _DEDICATED_PRIORITY if serving.carrier == ue.top_carrier else serving.reselection_priority
+    own_priority = _priority(ue, np.int64(serving.carrier), serving.reselection_priority)
     weak = serving_dbm < config.serving_low_dbm
     choice, choice_priority, choice_dbm = -1, -1, SILENT_DB
     for carrier in range(config.carriers):
         dedicated = carrier == ue.top_carrier
         may_win = (
             weak
-            or dedicated
             or carrier == serving.carrier
-            or net.carrier[carrier].top_priority >= own_priority
+            or _priority(ue, carrier, net.carrier[carrier].top_priority) >= own_priority
         )
         if not (may_win and supports(net, ue, carrier)):
             continue
@@ -65,7 +70,7 @@ def better_cell(net: Net, ue: Record) -> int:
         if c == ue.cell:
             continue
         level_dbm = ranked_dbm - net.cell[c].cell_offset_db
-        priority = _DEDICATED_PRIORITY if dedicated else net.cell[c].reselection_priority
+        priority = _priority(ue, carrier, net.cell[c].reselection_priority)
         if carrier == serving.carrier or priority == own_priority:
             cause, qualifies = BY_RANK, ranked_dbm > to_beat_dbm
         elif priority > own_priority:

@@ -102,6 +102,17 @@ def wake_if_near(net: Net, u: int) -> None:
         arm_ue(net, u, ARRIVAL, NEVER)
 
 
+@inline
+def recall(net: Net, u: int) -> None:
+    """The border of the focus has moved, so a parked UE must look again at where it is."""
+    ue = net.ue[u]
+    if ue.phase == PARKED:
+        if ue.move_ms != NEVER:
+            period_ms = net.group[ue.group].move_period_ms
+            ue.move_ms -= (ue.move_ms - net.run.now_ms) // period_ms * period_ms
+        arm_ue(net, u, MEASURE, net.run.now_ms)
+
+
 @kernel
 def _measure_idle(net: Net, u: int) -> int:
     """Returns when the UE must look again, if it stays where it is."""

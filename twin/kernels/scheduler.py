@@ -38,8 +38,8 @@ def first_block(net: Net, c: int) -> int:
 
 
 @inline
-def _prbs(carrier: Record, groups: int) -> int:
-    return count(groups) * carrier.group_prbs - (carrier.short_by_prbs if groups & carrier.short_group else 0)
+def _prbs(grid: Record, groups: int) -> int:
+    return count(groups) * grid.group_prbs - (grid.short_by_prbs if groups & grid.short_group else 0)
 
 
 @inline
@@ -48,13 +48,13 @@ def _block_bits(net: Net, cell: Record, mcs: int, rank: int, prbs: int) -> int:
 
 
 @inline
-def _refresh(net: Net, cell: Record, carrier: Record) -> None:
+def _refresh(net: Net, cell: Record) -> None:
     """Takes the reports that are due, and ages each UE's average rate."""
     kept, cqi_sum, u = _ONE - net.config.fairness_weight, 0, np.int64(cell.head)
     while u >= 0:
         link = net.link[u]
         if link.report_ms <= net.run.now_ms:
-            report(net, link, carrier)
+            report(net, link, cell)
         link.average_bits = max(link.average_bits * kept, _ONE)
         cqi_sum += link.cqi
         u = np.int64(link.next)
@@ -64,9 +64,9 @@ def _refresh(net: Net, cell: Record, carrier: Record) -> None:
 
 @inline
 def _auction(net: Net, cell: Record) -> tuple[Lanes, int, int]:
-    """Each group's best bidder, the groups that anyone can use, and the number of bidders."""
+    """Each group's best bidder, the groups that anyone can use, and how many bid in the first rank."""
     config, now_ms = net.config, net.run.now_ms
-    best, winner, bidders, u = spread(0), spread(0), 0, np.int64(cell.head)
+    best, winner, bidders, yielding, u = spread(0), spread(0), 0, 0, np.int64(cell.head)
     while u >= 0:
         link, ue = net.link[u], net.ue[u]
         bids = (link.passed_ms != now_ms) & (ue.backlog_bits > link.in_flight_bits)
@@ -76,38 +76,40 @@ def _auction(net: Net, cell: Record) -> tuple[Lanes, int, int]:
         elif config.scheduler == BEST_CQI:
             weight += _TIE_BREAK * np.float32(min(cell.turns - link.turn, 1000))
         else:
-            quality, weight = spread(link.cqi > 0), np.float32(1 + cell.turns - link.turn)
+            quality, weight = spread(1), np.float32(1 + cell.turns - link.turn)
+            bids &= link.cqi > 0
         if config.iot_leftover and ue.traffic == IOT:
             weight *= _LEFTOVER_BID
+            yielding += bids
         bid = quality * spread(weight * np.float32(bids))
         outbids = above(bid, best)
         best, winner = where(outbids, bid, best), where(outbids, spread(u), winner)
         bidders += bids
         u = np.int64(link.next)
-    return winner, above(best, spread(0)), bidders
+    return winner, above(best, spread(0)), bidders - yielding if bidders > yielding else bidders
 
 
 @inline
-def _fill(net: Net, cell: Record, carrier: Record, block: Record, u: int, groups: int) -> bool:
+def _fill(net: Net, cell: Record, grid: Record, block: Record, u: int, groups: int) -> bool:
     """Makes a block of these groups, or of fewer if the UE cannot fill them. Returns whether it is sated."""
     config, link = net.config, net.link[u]
     efficiency = mean_over(groups, load(link.reported))
     sinr_db = config.db_of_efficiency[np.uint32(efficiency * np.float32(STEPS_PER_BIT))] + link.offset_db
     step = int((sinr_db - np.float32(LOWEST_DB)) * np.float32(STEPS_PER_DB))
     mcs = config.mcs_of_db[np.uint32(min(step, DB_STEPS - 1))]
-    bits = _block_bits(net, cell, mcs, link.rank, _prbs(carrier, groups))
+    bits = _block_bits(net, cell, mcs, link.rank, _prbs(grid, groups))
     room_bits = min(net.ue[u].backlog_bits - link.in_flight_bits, int(cell.peak_bits))
     sated = bits >= room_bits
     if sated:
         spare, bits = groups, room_bits
-        while _block_bits(net, cell, mcs, link.rank, _prbs(carrier, groups & ~spare)) < room_bits:
+        while _block_bits(net, cell, mcs, link.rank, _prbs(grid, groups & ~spare)) < room_bits:
             spare &= spare - 1
         groups &= ~spare
     block.ue, block.epoch, block.groups, block.bits = u, link.epoch, groups, bits
     block.mcs, block.rank, block.prbs, block.attempts, block.gathered = (
         mcs,
         link.rank,
-        _prbs(carrier, groups),
+        _prbs(grid, groups),
         0,
         0,
     )
@@ -126,11 +128,11 @@ def _lowest(groups: int, how_many: int) -> int:
 def schedule(net: Net, c: int) -> int:
     """Lays out the cell's blocks for this TTI, and returns the groups that they use."""
     config, cell, now_ms = net.config, net.cell[c], net.run.now_ms
-    carrier, start, slot = net.carrier[cell.carrier], first_block(net, c), now_ms & (HARQ_MS - 1)
-    _refresh(net, cell, carrier)
+    grid, start, slot = net.grid[cell.grid], first_block(net, c), now_ms & (HARQ_MS - 1)
+    _refresh(net, cell)
 
     # Retransmissions keep their groups, unless the UE has left or given up since.
-    end, free = start, carrier.usable_groups
+    end, free = start, grid.usable_groups
     for index in range(start, start + cell.blocks[slot]):
         block = net.block[index]
         if block.epoch == net.link[block.ue].epoch:
@@ -153,7 +155,7 @@ def schedule(net: Net, c: int) -> int:
                 turns = min(bidders, config.round_robin_ues - (end - start))
                 groups = _lowest(groups, (count(groups) + turns - 1) // turns)
             wanted &= ~groups
-            if _fill(net, cell, carrier, net.block[end], u, groups) or taking_turns:
+            if _fill(net, cell, grid, net.block[end], u, groups) or taking_turns:
                 net.block[fixed] = net.block[end]
                 net.link[u].passed_ms = now_ms
                 free &= ~np.int64(net.block[fixed].groups)

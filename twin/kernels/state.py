@@ -74,6 +74,9 @@ DETAILS = (
 ) = range(28)  # fmt: skip
 GAUGES = USED_PARTS
 
+# Whether a UE's time counts towards coverage, and how.
+UNSEEN, COVERED, UNCOVERED = range(3)
+
 # How far a change of settings reaches.
 UNCHANGED, OWN_UES, ALL_UES = range(3)
 
@@ -87,18 +90,19 @@ CONFIG = _record(
     near_focus_m="f8",  # This near to the focus, a parked UE still has its sessions.
     busy_slot_bits="i8",  # A cell outside the focus is busy or silent for 2**this ms at a time.
     tick_ms="i8",  # At `flow`, how often a lone download looks at its neighbours again.
+    tune=("f4", 12),
     # The clock and demand
     day_ms="i8", speedup="f8", demand_steps="i8", demand_step_ms="f8",
     # The radio map
-    west_m="f8", south_m="f8", pixels_per_m="f8", tile_columns="i8",
+    west_m="f8", south_m="f8", pixels_per_m="f8", tile_columns="i8", tile_rows="i8",
     # The link
     scheduler="i8", round_robin_ues="i8", fairness_weight="f4", iot_leftover="?", two_layers="?",
     subband_cqi="?", cqi_period_ms="i8", cqi_delay_ms="i8", max_transmissions="i8", fading_rows="i8",
-    step_up_db="f4", step_down_db="f4", noise_mw="f4", idle_interference="f4",
+    target_bler="f4", step_up_db="f4", step_down_db="f4", noise_mw="f4", idle_interference="f4",
     cqi_sinr=("f4", 15), cqi_efficiency=("f4", 15), mcs_db=("f4", 29),
     db_of_capacity=("f4", STEPS_PER_BIT * MOST_BITS + 1), db_of_efficiency=("f4", STEPS_PER_BIT * 6),
     cqi_of_efficiency=("u1", STEPS_PER_BIT * 6), mcs_of_db=("u1", DB_STEPS), tbs_bits=("i4", (29, 101)),
-    decode_luck_db=("f4", DECODE_DRAWS),
+    decode_luck_db=("f4", DECODE_DRAWS), reference_share="f4",
     # RRC
     setup_delay_ms="i8", inactivity_timer_ms="i8", handover_preparation_ms="i8",
     handover_interruption_ms="i8",
@@ -109,19 +113,23 @@ CONFIG = _record(
     idle_w="f8", sleep_w="f8", slope="f8",
 )  # fmt: skip
 RUN = _record(now_ms="i8", fidelity="i8", key="u8", background_step="i8", scratch_db=("f4", HEARD))
-CARRIER = _record(
+CARRIER = _record(cell_share="f8", load="f8", top_priority="i8")
+GRID = _record(
     prbs="i8", parts_per_prb="i8", groups="i8", group_prbs="i8", all_groups="i8",
-    usable_groups="i8", short_group="i8", short_by_prbs="i8",
-    first_fading_row="i8", fading_step_per_mps="f8", cell_share="f8", load="f8", top_priority="i8",
+    usable_groups="i8", short_group="i8", short_by_prbs="i8", usable_share="f8", group_share="f8",
+    first_fading_row="i8", fading_step_per_mps="f8",
 )  # fmt: skip
 CELL = _record(
     # What neighbours read. `level` is the power of one resource element; `rank_dbm` adds the cell's offset.
     level_mw="f4", level_dbm="f4", rank_dbm="f4", activity="f4", busy_key="u8", busy_below="u8",
-    used=("u4", HISTORY_MS),
+    prbs="f4", flicker="f4", used=("u4", HISTORY_MS),
     # The UEs that can be served, as a list through `link.next`
     head="i4", listed="i4", blocks=("u1", HARQ_MS), settled_ms="i8", refresh_ms="i8", cqi_parts="i8",
     turns="i8",
-    carrier="i4", curve="i4", simulated="?", changed="u1", payload="f4", quality="f4", peak_bits="f4",
+    carrier="i4", grid="i4", simulated="?", changed="u1", payload="f4", quality="f4", peak_bits="f4",
+    seen_factor="f4",  # Of its bits, in its UEs' own throughput
+    churn="f4",  # How far `activity` has moved since the last review
+    off_ms="i8", off_failures="i8",  # When it last went off, and the links that this broke
     total=("i8", TOTALS), gauge=("i8", GAUGES), energy_per_part_uj="f8", load_mark="i8", recent_load="f8",
     # Settings
     a2_threshold_dbm="f8", a4_threshold_dbm="f8", a5_threshold1_dbm="f8", a5_threshold2_dbm="f8",
@@ -133,24 +141,27 @@ TRIGGER = _record(due_ms="i8", target="i4", on="?")
 CURSOR = _record(number="i8", time_ms="i8", laps="i8", step="i8", level="f8")
 UE = _record(
     # Bits. `own` ones are those that a user's process asked for; they go first.
-    backlog_bits="i8", own_bits="i8", delivered_bits="i8", seen_bits="i8", offered_bits="i8", key="u8",
+    backlog_bits="i8", own_bits="i8", delivered_bits="i8", seen_bits="f8", offered_bits="i8", key="u8",
     traffic="u1", phase="u1", listed="?", downloading="?", cell="i4", place="i4", group="i4",
     own_mark_bits="i8", own_pending="?", queued_bits="i8", dropped_bits="i8", waited_ms="i8",
-    last_data_ms="i8",
+    last_data_ms="i8", service_ms=("i8", 3),
     # What the counters were last told
     booked_cell="i4", booked_presence="u1", booked_waiting="u1", booked_seen="?", booked_rrc="u1",
+    booked_service="u1",
     # Sessions: `arrival` is the next to be offered, `session` the one in hand
     arrival=CURSOR, session=CURSOR, stream="i4", files_left="i4", file_bits="i8", file_since_ms="i8",
     file_due_ms="i8",
     # Movement, along straight legs
     home="i4", leg="i4", x_m="f8", y_m="f8", east_per_ms="f8", north_per_ms="f8", leg_from_ms="f8",
     leg_until_ms="f8", wall_rad="f8", move_ms="i8",
-    # Measurements. `lag_db` is what the layer-3 filter added to each heard cell at `lag_sample`.
-    lag_db=("f4", HEARD), lag_sample="i8", a2=TRIGGER, a3=TRIGGER, a5=TRIGGER, idle=TRIGGER,
+    # Measurements. `lag_db` is what the layer-3 filter added to each of `lag_cell` at `lag_sample`.
+    lag_db=("f4", HEARD), lag_cell=("u2", HEARD), lag_sample="i8",
+    a2=TRIGGER, a3=TRIGGER, a5=TRIGGER, idle=TRIGGER,
     other_carriers_ms="i8", t310_due_ms="i8",
     # Handover and reselection
     target="i4", previous_cell="i4", entered_ms="i8", serving_dbm="f4", target_dbm="f4", cause="u1",
     camping_draw="f4", own_carrier="i1",
+    usual_carrier="i1",  # Among carriers of equal priority it prefers this one
     top_carrier="i1", top_carrier_dbm="f4", top_carrier_until_ms="i8",
 )  # fmt: skip
 LINK = _record(
@@ -159,7 +170,9 @@ LINK = _record(
     heard_cell=("u2", HEARD), heard=("f4", HEARD), floor="f4", rest="f4",
     next="i4", epoch="i4", in_flight_bits="i8", report_ms="i8", turn="i8", passed_ms="i8",
     fading_phase="i8", fading_step="i8", average_bits="f4", offset_db="f4", rank="i4", cqi="i4",
-    rates="i4", sinr_step="i4", bits_per_ms="f8", carried_bits="f8", to_cache_line=("i8", 5),
+    # At `flow`. Until `tail_ms` the last bit of a download waits for a retransmission.
+    rates="i4", sinr_step="i4", bits_per_ms="f8", carried_bits="f8", tail_ms="i8", burst_ms="i8",
+    surprise="f4", need="f4", cap_bits="f4", last_bits="f4", to_cache_line="i8",
 )  # fmt: skip
 BLOCK = _record(
     ue="i4", epoch="i4", groups="u4", bits="i4", capacity="f4", gathered="f4",
@@ -178,8 +191,12 @@ HOME = _record(
 POINT = _record(x_m="f8", y_m="f8")
 SPOT = _record(cell=("u2", HEARD), gain_db=("f4", HEARD), gain=("f4", HEARD), rest_mw="f4")
 FADING = _record(one_layer=("f4", LANES), two_layers=("f4", LANES))
-RATES = _record(bits_per_ms=("f4", DB_STEPS), cqi_parts=("u1", DB_STEPS))
-BACKGROUND = _record(load=("f4", LOAD_KNOTS))
+RATES = _record(bits_per_ms="f4", used="f4", bler="f4", resent="f4", cqi_parts="i4")
+BACKGROUND = _record(
+    load=("f4", LOAD_KNOTS), depth=("f4", LOAD_KNOTS), flicker=("f4", LOAD_KNOTS), payload="f4",
+    first_source="i4", sources="i4",
+)  # fmt: skip
+SOURCE = _record(stream="i4", knots_per_mbps="f4")
 JOURNAL = _record(entries="i8", grants="i8", kinds="i8", grants_from_ms="i8", grants_until_ms="i8", stop="?")
 ENTRY = _record(
     time_ms="i8", since_ms="i8", bits="i8", ue="i4", cell="i4", target="i4", serving_dbm="f4",
@@ -193,6 +210,7 @@ GRANT = _record(
 
 FIXED_TABLES: dict[str, np.dtype[Any]] = {
     "config": CONFIG,
+    "grid": GRID,  # The resource blocks of a carrier's cells of one width
     "group": GROUP,
     "home": HOME,
     "corner": POINT,
@@ -200,12 +218,13 @@ FIXED_TABLES: dict[str, np.dtype[Any]] = {
     "spot": SPOT,  # [place, carrier]
     "focus_distance_m": np.dtype("f4"),  # [place]
     "fading": FADING,
-    "rates": RATES,  # [speed, carrier, sharers]
+    "rates": RATES,  # [speed, grid, sharers, step of SINR]
     "sessions": np.dtype("f8"),  # [stream, step]: how many one UE is expected to have started by then
-    "demand": np.dtype("f4"),  # [curve, step]: as a share of the curve's peak
+    "demand": np.dtype("f4"),  # [stream, step]: the Mbit/s that one UE asks for
     "background": BACKGROUND,  # [cell]
+    "source": SOURCE,  # Whose demand each cell outside the focus follows
 }
-"""What a scenario fixes. Twins of one scenario share these."""
+"""What a scenario fixes. Twins of one scenario share these, but swap some as powers or the schedule say."""
 STATE_TABLES: dict[str, np.dtype[Any]] = {
     "run": RUN,
     "timer": np.dtype("i8"),

@@ -166,6 +166,7 @@ def on_file_timer(net: Net, u: int) -> None:
     catch_up(net, ue)
     if ue.own_bits <= ue.own_mark_bits and ue.own_pending:
         ue.own_pending, ue.own_mark_bits = False, 0
+        net.cell[ue.cell].total[DOWNLOADS] += 1
         note(net, u, OWN_DOWNLOAD, COMPLETE)
     if ue.traffic == IOT and ue.file_due_ms <= now_ms:
         _switch_iot(net, u)
@@ -174,7 +175,8 @@ def on_file_timer(net: Net, u: int) -> None:
             _end_file(net, u)
         if ue.file_due_ms <= now_ms:
             _start_file(net, ue)
-    arm_ue(net, u, FILE, ue.file_due_ms)
+    tail_ms = net.link[u].tail_ms
+    arm_ue(net, u, FILE, min(ue.file_due_ms, tail_ms) if tail_ms > now_ms else ue.file_due_ms)
     on_buffer_change(net, u)
 
 

@@ -51,19 +51,19 @@ def _adapt(config: Record, link: Record, mcs: int, decoded: bool) -> None:
 def _listen(net: Net, c: int) -> None:
     """Apart from decoding, whose branches would stall this vector work."""
     cell, now_ms, start = net.cell[c], net.run.now_ms, first_block(net, c)
-    carrier = net.carrier[cell.carrier]
+    grid = net.grid[cell.grid]
     for index in range(start, start + cell.blocks[now_ms & (HARQ_MS - 1)]):
         block = net.block[index]
         link = net.link[block.ue]
-        fading = fading_at(net, link, carrier, now_ms)
+        fading = fading_at(net, link, grid, now_ms)
         gain = load(fading.two_layers if block.rank == 2 else fading.one_layer)
-        block.capacity = capacity_over(block.groups, gain / impairment_at(net, link, carrier, now_ms))
+        block.capacity = capacity_over(block.groups, gain / impairment_at(net, link, cell, now_ms))
 
 
 @inline
 def _transmit(net: Net, c: int, logged: bool) -> None:
     config, cell, now_ms = net.config, net.cell[c], net.run.now_ms
-    carrier, start, slot = net.carrier[cell.carrier], first_block(net, c), now_ms & (HARQ_MS - 1)
+    grid, start, slot = net.grid[cell.grid], first_block(net, c), now_ms & (HARQ_MS - 1)
     failed, prbs = 0, 0
     for index in range(start, start + cell.blocks[slot]):
         block = net.block[index]
@@ -98,7 +98,7 @@ def _transmit(net: Net, c: int, logged: bool) -> None:
             net.block[start + failed] = block
             failed += 1
     cell.blocks[slot] = failed
-    cell.total[USED_PARTS] += prbs * carrier.parts_per_prb
+    cell.total[USED_PARTS] += prbs * grid.parts_per_prb
 
 
 @kernel
@@ -110,9 +110,10 @@ def serve(net: Net) -> None:
         cell = net.cell[c]
         used = schedule(net, c) if cell.listed | cell.blocks[slot] else 0
         if not cell.simulated:
-            used = -np.int64(is_busy(cell, draw))
+            groups = int(cell.activity * net.grid[cell.grid].groups + 0.5)
+            used = ((1 << groups) - 1) * np.int64(is_busy(cell, draw))
         elif used != cell.used[(now_ms - 1) & (HISTORY_MS - 1)]:
-            set_activity(net, cell, count(used) / net.carrier[cell.carrier].groups)
+            set_activity(net, cell, count(used) / net.grid[cell.grid].groups)
         cell.used[now_ms & (HISTORY_MS - 1)] = used
     logged = net.journal.grants_from_ms <= now_ms < net.journal.grants_until_ms
     for c in range(net.config.cells):
