@@ -50,7 +50,12 @@ class Twin(simpy.Environment):
         self.world, self.layout = world_of(self.blueprint), self.blueprint.layout
         self.start: datetime = self.world.curves.start
         self.duration_ms = self.simulated_ms(self.scenario.duration_ms)
-        self.notes = [*self.scenario.caveats, *self.layout.notes, *self.world.curves.notes]
+        self.notes = [
+            *self.scenario.caveats,
+            *self.blueprint.notes,
+            *self.layout.notes,
+            *self.world.curves.notes,
+        ]
         """What the readers of the scenario's files assumed or left out."""
         own = {name: new_table(name, len(self.world.tables[name])) for name in state.STATE_TABLES}
         watch = watch_tables(len(self.layout.cell_names), len(self.world.ues))

@@ -23,10 +23,15 @@ def draw_scenario(number: int) -> Raw:
 
     frequencies_mhz = sorted(rng.choice(_BANDS_MHZ, pick(1, 1, 2), replace=False).tolist())
     widths_mhz = {f"L{mhz}": pick(5, 10, 15, 20) for mhz in frequencies_mhz}
-    link = {"scheduler": pick("proportional_fair", "round_robin"), "antennas": pick("1x1", "1x2", "2x2", "2x2")}
+    link = {
+        "scheduler": pick("proportional_fair", "round_robin"),
+        "antennas": pick("1x1", "1x2", "2x2", "2x2"),
+    }
     settings = {"overhead": pick(0, 0, spread(0.05, 0.5)), "peak_rate_mbps": pick(1000, 1000, spread(1, 50))}
     sites, per_sector, file_mb = pick(1, 7), pick(10, 20, 40), spread(0.002, 20)
-    capacity_mbps = _USUAL_BIT_PER_HZ[link["antennas"]] * sum(widths_mhz.values()) * (1 - settings["overhead"])
+    capacity_mbps = (
+        _USUAL_BIT_PER_HZ[link["antennas"]] * sum(widths_mhz.values()) * (1 - settings["overhead"])
+    )
     if rng.random() < 0.1:
         link["usable_groups"] = groups = pick(5, 8, 12)
         capacity_mbps *= groups / 20

@@ -115,7 +115,7 @@ def test_caution_means_fewer_handovers(small, settings):
 
 def test_focus_refuses_to_push_users_out():
     with pytest.raises(InputError, match="out of the focus"):
-        load_scenario("city-iot", {"changes": [{"at": "1h", "cells": "S1-1", "cell_offset_db": -6}]})
+        load_scenario("city-iot", {"roles.balancer.settings": ["cell_offset_db"]})
 
 
 def test_shadowing_has_its_spread_and_correlations():
