@@ -243,6 +243,8 @@ def _demand(blueprint: "Blueprint") -> Iterator[Idle]:
     demand, layout = blueprint.scenario.demand, blueprint.layout
     table = _Table(demand, "demand")
     if not _has_traffic(blueprint.scenario, "ftp"):
+        # A trace still gives the start, and a study names it anew to each worker, so it only gets a note.
+        yield from table.idle("trace", _no_traffic("ftp"), "trace", mild=True)
         yield from table.idle(" ".join(type(demand).model_fields), _no_traffic("ftp"), _UES, mild=True)
     if not demand.trace:
         reason = "there is no trace. Give demand.trace or --trace"
