@@ -66,6 +66,11 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     )
 
 
+def show_warnings(warnings: Iterable[str]) -> None:
+    for text in warnings:
+        print(f"Warning: {text}")
+
+
 def show_blocks(blocks: Iterable[Any]) -> None:
     """Prints sentences and DataFrames, as a report's section has them, but no more than a screen of each."""
     for block in blocks:

@@ -109,6 +109,7 @@ class Episode:
             "incomplete_because": failure,
             "controllers": self._names,
             "unattended_periods": dict(self._session.unattended_periods),
+            "warnings": recorder.scorer.warnings(),
             "notes": twin.notes,
             "kpis": recorder.scorer.kpis(),
         }

@@ -72,8 +72,8 @@ def _subfolders(folder: Path, part: str) -> list[Path]:
 
 
 def seemingly_unedited(paths: Sequence[Path]) -> list[Path]:
-    """For files without a digest: leaves out any text that was saved later than the results beside it."""
-    paths = list(filter(is_plain_file, paths))
+    """For files without a digest: leaves out another's report, and text saved after the results beside it."""
+    paths = [path for path in paths if _begins(path, _REPORT.get(path.name, b""))]
     latest_s: dict[Path, float] = {}
     for path in paths:
         if path.suffix not in _EDITABLE:
@@ -88,9 +88,8 @@ def unrecorded_results(folder: Path) -> list[Path]:
         return found
     for files in _UNRECORDED:
         if _begins(folder / (marker := next(iter(files))), files[marker]):
-            found += [
-                folder / name for name, head in (files | _REPORT).items() if _begins(folder / name, head)
-            ]
+            found += [folder / name for name, head in files.items() if _begins(folder / name, head)]
+            found += [folder / name for name in _REPORT]
     # calibrate writes the two together, unless it was given an edited cells.csv.
     cells, sites = folder / "cells.csv", folder / "sites.csv"
     if cells in found and sites in found and abs(cells.stat().st_mtime - sites.stat().st_mtime) > _COPYING_S:
@@ -102,4 +101,4 @@ def _begins(path: Path, pattern: bytes) -> bool:
     if not is_plain_file(path):
         return False
     with path.open("rb") as file:
-        return re.match(pattern, file.read(_HEAD_BYTES), re.DOTALL) is not None
+        return not pattern or re.match(pattern, file.read(_HEAD_BYTES), re.DOTALL) is not None

@@ -111,6 +111,7 @@ class Run:
     def __init__(self, summary: dict[str, Any], tables: Tables) -> None:
         self.summary, self._tables = summary, tables
         self.kpis: dict[str, float] = summary["kpis"]
+        self.warnings: list[str] = summary.get("warnings", [])  # Version 0.1.0 gave none.
 
     @property
     def folder(self) -> Path | None:

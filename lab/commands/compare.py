@@ -31,7 +31,7 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Set controllers, or variants of a scenario, against the first, on the same seeds."""
-    from celltwin.lab.console import print_table, show_blocks
+    from celltwin.lab.console import print_table, show_blocks, show_warnings
     from celltwin.lab.folders import REPORT
     from celltwin.lab.studies.arms import describe_differences
     from celltwin.lab.studies.comparing import compare
@@ -53,6 +53,7 @@ def command(
         jobs=jobs,
         cluster=cluster,
     )
+    show_warnings(result.warnings)
     show_blocks(describe_differences(result.what_differs, list(result.scores)))
     show_differences(result.differences)
     if len(result.guards):

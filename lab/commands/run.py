@@ -23,10 +23,11 @@ def command(
 
 
 def show(run: "Run") -> None:
-    from celltwin.lab.console import print_table
+    from celltwin.lab.console import print_table, show_warnings
     from celltwin.lab.folders import REPORT
 
     summary = run.summary
+    show_warnings(run.warnings)
     for note in summary["notes"]:
         print(note)
     print_table(["KPI", "value"], run.kpis.items())

@@ -20,7 +20,7 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Run a grid over scenario keys, controllers and seeds. Repeat the command to resume it."""
-    from celltwin.lab.console import show_blocks
+    from celltwin.lab.console import show_blocks, show_warnings
     from celltwin.lab.errors import WorkError
     from celltwin.lab.folders import REPORT, RESULTS
     from celltwin.lab.studies.sweeping import TABLE, describe_varied, sweep
@@ -39,6 +39,7 @@ def command(
         jobs=jobs,
         cluster=cluster,
     )
+    show_warnings(table.attrs["warnings"])
     show_blocks(describe_varied(table))
     print(
         f"{len(table)} runs, {table.attrs['reused']} of them from before.\nTable: "

@@ -27,7 +27,7 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Search for the best constant settings, and score them on fresh seeds."""
-    from celltwin.lab.console import print_table, show_blocks
+    from celltwin.lab.console import print_table, show_blocks, show_warnings
     from celltwin.lab.folders import REPORT
     from celltwin.lab.studies.tuning import tune
 
@@ -47,6 +47,7 @@ def command(
         jobs=jobs,
         cluster=cluster,
     )
+    show_warnings(tuned.warnings)
     show_blocks([tuned.what_differs])
     print_table(list(tuned.changes), tuned.changes.values)
     show_differences(tuned.differences)

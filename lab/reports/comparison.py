@@ -87,4 +87,4 @@ def write_comparison_report(folder: Path, result: "Comparison") -> None:
         Section("Through the run", [curves[:2], curves[2:]]),
         Section("Cells that gained and lost", [changed]),
     ]
-    write_report(folder, "celltwin compare", result.verdict, sections)
+    write_report(folder, "celltwin compare", result.verdict, sections, result.warnings)

@@ -45,8 +45,10 @@ class Section:
     blocks: Sequence[Any]
 
 
-def write_report(folder: Path, title: str, lead: str, sections: Sequence[Section]) -> Path:
-    """Writes the folder's report.html, which opens with the sentence `lead`."""
+def write_report(
+    folder: Path, title: str, lead: str, sections: Sequence[Section], warnings: Sequence[str] = ()
+) -> Path:
+    """Writes the folder's report.html, which opens with the `warnings` and the sentence `lead`."""
     figures: list[dict[str, Any]] = []
 
     def prepared(block: Any) -> dict[str, Any]:
@@ -64,7 +66,7 @@ def write_report(folder: Path, title: str, lead: str, sections: Sequence[Section
         .from_string(template)
         .render(
             title=title,
-            lead=lead,
+            lead=" ".join([*warnings, lead]),
             sections=[(section.heading, list(map(prepared, section.blocks))) for section in sections],
             figures=json.dumps(figures, separators=(",", ":")).replace("<", "\\u003c"),
             plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),

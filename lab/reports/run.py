@@ -96,7 +96,7 @@ def write_run_report(folder: Path, run: Run, twin: Twin) -> Path:
             "The controllers' actions", _actions(read_actions(run, twin.start, twin.time, _MOST_LINES), twin)
         ),
     ]
-    return write_report(folder, "celltwin run", lead, sections)
+    return write_report(folder, "celltwin run", lead, sections, run.warnings)
 
 
 def _load_map(load: pd.DataFrame) -> dict[str, Any]:

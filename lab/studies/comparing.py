@@ -15,7 +15,7 @@ from celltwin.lab.refusals import check_overwrite, refuse_keys
 from celltwin.lab.sources import files_read
 from celltwin.lab.studies import statistics as stats
 from celltwin.lab.studies.arms import Arm, Variant, idle_keys, is_file, make_arms, what_differs
-from celltwin.lab.studies.trial import Score, Trial, carry_out, check_seed, prepare, seeds_from
+from celltwin.lab.studies.trial import Score, Trial, carry_out, check_seed, prepare, seeds_from, warnings_of
 from celltwin.lab.workers import Workers, open_workers
 from celltwin.lab.zooming import busiest, zoomed
 from celltwin.twin.kpis import KPIS
@@ -40,6 +40,10 @@ class Comparison:
     confirmation: dict[str, Any] | None = None
     folder: Path | None = None
     scores: dict[str, list[Score]] = field(default_factory=dict, repr=False)
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_of(self.scores)
 
     @property
     def guard_verdict(self) -> str | None:
@@ -204,7 +208,7 @@ def _write(folder: Path, result: Comparison, arms: Sequence[Arm], seeds: list[in
 
     content = {"format": FORMAT, "version": VERSION, "verdict": result.verdict, "kpi": kpi, "seeds": seeds}
     content |= {"arms": [arm.name for arm in arms], "differences": result.differences.to_dict("records")}
-    content |= {"what_differs": result.what_differs.to_dict("records")}
+    content |= {"warnings": result.warnings, "what_differs": result.what_differs.to_dict("records")}
     content |= {"guards": result.guards.to_dict("records"), "guard_verdict": result.guard_verdict}
     write_json(
         folder / FILE, content | {"confirmation": result.confirmation, "runs": result.runs.to_dict("records")}

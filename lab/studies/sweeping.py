@@ -21,7 +21,7 @@ from celltwin.lab.sources import files_read
 from celltwin.lab.studies.arms import Arm, Varied, idle_keys, split_together
 from celltwin.lab.studies.grid import Vary, combinations, parse_vary
 from celltwin.lab.studies.statistics import interval
-from celltwin.lab.studies.trial import Trial, carry_out, check_seed, prepare, seeds_from
+from celltwin.lab.studies.trial import Score, Trial, carry_out, check_seed, prepare, seeds_from, warnings_of
 from celltwin.lab.workers import Workers, open_workers
 from celltwin.twin.kpis import KPIS
 from celltwin.twin.loader import Overrides, Source, load_scenario, source_files
@@ -55,7 +55,7 @@ def sweep(
     """A row for each run. One that failed has its cause under `error`.
 
     Runs that `out` holds are not repeated, if their scenario, files, controller and code are the same.
-    The table's `attrs` have how many were `reused`, and `what_differs` between the runs.
+    The table's `attrs` have how many were `reused`, `what_differs` between the runs, and their `warnings`.
     """
     check_overwrite(out, overwrite)
     axes = parse_vary(vary)
@@ -93,24 +93,21 @@ def sweep(
                 if isinstance(outcome, BaseException):
                     errors[key] = f"{type(outcome).__name__}: {outcome}"
                     continue
-                done[key] = outcome.kpis
+                done[key] = outcome
                 if journal:  # Each entry starts a line, in case a kill cut the last one short.
-                    journal.write(
-                        "\n"
-                        + json.dumps(
-                            {"key": key, "row": rows[waiting[index]], "kpis": outcome.kpis}, default=str
-                        )
-                    )
+                    entry = {"key": key, "row": rows[waiting[index]], "kpis": outcome.kpis}
+                    journal.write("\n" + json.dumps(entry | {"warnings": outcome.warnings}, default=str))
                     journal.flush()
-        missing = dict.fromkeys(KPIS, float("nan"))
+        missing = Score(dict.fromkeys(KPIS, float("nan")))
         table = pd.DataFrame(
             [
-                row | done.get(key, missing) | {"error": errors.get(key)}
+                row | done.get(key, missing).kpis | {"error": errors.get(key)}
                 for row, key in zip(rows, keys, strict=True)
             ]
         )
         table = table.astype({key: str for key in axes if table[key].dtype == object} | {"error": "str"})
         table.attrs = {"reused": len(keys) - len(waiting), "what_differs": varied.what_differs()}
+        table.attrs["warnings"] = _warnings(rows, [done.get(key, missing) for key in keys])
         if out and Path(out, TABLE).exists() and table["error"].notna().all():
             raise WorkError(
                 f"Every run failed, so {Path(out, TABLE)} is kept. The first: {table['error'][0]}"
@@ -144,12 +141,20 @@ def describe_varied(table: pd.DataFrame) -> list[Any]:
     return [pd.DataFrame(rows, columns=["key", "values"]) if rows else "The runs differ only in their seeds."]
 
 
-def _finished(path: Path) -> dict[str, Any]:
+def _warnings(rows: list[dict[str, Any]], scores: list[Score]) -> list[str]:
+    by_point: dict[str, list[Score]] = {}
+    for row, score in zip(rows, scores, strict=True):
+        name = ", ".join(f"{key}={value}" for key, value in row.items() if key != "seed")
+        by_point.setdefault(name or "as is", []).append(score)
+    return warnings_of(by_point)
+
+
+def _finished(path: Path) -> dict[str, Score]:
     done = {}
     for line in path.read_bytes().splitlines() if path.exists() else ():
         with suppress(ValueError, KeyError, TypeError):
             entry = json.loads(line)
-            done[entry["key"]] = entry["kpis"]
+            done[entry["key"]] = Score(entry["kpis"], entry["warnings"])
     return done
 
 
@@ -182,4 +187,4 @@ def _write(folder: Path, table: pd.DataFrame, keys: list[str]) -> None:
         f"{len(good)} runs over "
         f"{', '.join(keys) or 'seeds'}{f', and {len(failed)} that failed' if len(failed) else ''}."
     )
-    write_report(folder, "celltwin sweep", lead, sections)
+    write_report(folder, "celltwin sweep", lead, sections, table.attrs["warnings"])

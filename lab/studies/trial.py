@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -24,10 +24,13 @@ from celltwin.twin.inputs import input_files
 from celltwin.twin.loader import Overrides, load_scenario
 from celltwin.twin.scenario import Scenario
 
+_MOST_WARNINGS = 8
+
 
 @dataclass(frozen=True)
 class Score:
     kpis: dict[str, float]
+    warnings: Sequence[str] = ()
     by_time: Any = None
     """A DataFrame of the network's figures in each period."""
     by_cell: Any = None
@@ -89,7 +92,17 @@ def carry_out(trial: Trial) -> Score:
     recorder = session.onlooker = Recorder(session.twin, profile.add if profile else None)
     play(lambda: None)
     recorder.finish()
-    return Score(recorder.scorer.kpis(), *(profile.tables() if profile else ()))
+    return Score(recorder.scorer.kpis(), recorder.scorer.warnings(), *(profile.tables() if profile else ()))
+
+
+def warnings_of(scores: Mapping[str, Sequence[Score]]) -> list[str]:
+    """For each arm that has any, those of its first run that does. Other seeds differ only in the figures."""
+    lines = []
+    for name, own in scores.items():
+        if warned := [score for score in own if score.warnings]:
+            lines.append(f'In "{name}" ({len(warned)} of {len(own)} runs): {" ".join(warned[0].warnings)}')
+    more = len(lines) - _MOST_WARNINGS
+    return lines[:_MOST_WARNINGS] + [f"{more} more have warnings."] * (more > 0)
 
 
 def check_seed(seed: int | None, seeds: int | Sequence[int], overrides: Overrides) -> None:

@@ -30,7 +30,7 @@ from celltwin.lab.studies.arms import Arm, what_differs
 from celltwin.lab.studies.comparing import differences, runs_table, score_arms
 from celltwin.lab.studies.grid import check_runs
 from celltwin.lab.studies.statistics import find_kpi
-from celltwin.lab.studies.trial import Trial, carry_out, prepare, seeds_from
+from celltwin.lab.studies.trial import Trial, carry_out, prepare, seeds_from, warnings_of
 from celltwin.lab.workers import Workers, open_workers
 from celltwin.twin.blueprint import blueprint_of
 from celltwin.twin.kpis import KPIS
@@ -52,6 +52,7 @@ class Tuned:
     """From the scenario's own settings, on seeds that the search never met."""
     what_differs: pd.DataFrame
     """From the scenario as it is, in the tuned arm and in the search."""
+    warnings: list[str]
 
 
 def signalled(name: str, value: float, step: float) -> float:
@@ -194,9 +195,9 @@ def tune(
         arms = [Arm("as is", base, present), Arm("tuned", base, [*beside, str(folder)])]
         shown = [arms[0], Arm("tuned", base, [*beside, str(out)]), Arm("the search", searched, present)]
         differing = what_differs(shown)
-        result = differences(runs_table(score_arms(arms, numbers, workers, "Scoring"), numbers)).drop(
-            columns="seeds_saved"
-        )
+        scores = score_arms(arms, numbers, workers, "Scoring")
+        result = differences(runs_table(scores, numbers)).drop(columns="seeds_saved")
+        warned = warnings_of(scores)
         row = result[result["kpi"] == next(iter(weights))].iloc[0]
         lead = (
             f"{len(table)} changes take {row['kpi']} from {row['first']:.3g} to "
@@ -214,7 +215,13 @@ def tune(
             Section("The search", [history]),
         ]
         tables = {"what_differs": differing, "changes": table, "differences": result}
-        content = {"format": FORMAT, "version": VERSION, "verdict": lead, "seeds": numbers}
+        content = {
+            "format": FORMAT,
+            "version": VERSION,
+            "warnings": warned,
+            "verdict": lead,
+            "seeds": numbers,
+        }
         write_json(folder / SUMMARY, content | {name: own.to_dict("records") for name, own in tables.items()})
-        write_report(folder, "celltwin tune", lead, sections)
-    return Tuned(Path(out), table, result, differing)
+        write_report(folder, "celltwin tune", lead, sections, warned)
+    return Tuned(Path(out), table, result, differing, warned)

@@ -1,5 +1,6 @@
 """What a command runs is what it was asked, and what cannot act is refused."""
 
+import html
 import json
 import shutil
 from pathlib import Path
@@ -168,3 +169,22 @@ def test_a_zoom_reads_a_folder_named_like_a_bundled_scenario(small, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     day = lab.run(small, out="steering")
     assert set(lab.zoom("steering", duration="1s").cells["cell"]) == set(day.cells["cell"])
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("run", "summary.json"),
+        ("compare --variant demand.scale=2 --seeds 2 --jobs 1", "comparison.json"),
+        ("sweep --vary demand.scale=1,2 --jobs 1", "sweep.json"),
+        ("tune --runs 12 --seeds 2 --jobs 1", "tuning.json"),
+    ],
+)
+def test_a_lack_of_service_is_said_first(cli, small_file, line, file):
+    name, *options = line.split()
+    options += ["--set", "duration=20s", "--set", "propagation.penetration_db=70", "--out", "out"]
+    for _ in range(1 + (name == "sweep")):  # A resumed sweep knows the warnings of its earlier runs.
+        outcome = cli(name, small_file, *options)
+        first = json.loads(Path("out", file).read_text())["warnings"][0]
+        assert "no service" in first and outcome.out.startswith(f"Warning: {first}")
+        assert f'"lead">{first}' in html.unescape(Path("out/report.html").read_text("utf-8"))

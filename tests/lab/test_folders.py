@@ -13,6 +13,7 @@ import pytest
 from celltwin import lab
 from celltwin.bridge import Controller
 from celltwin.data.errors import InputError
+from celltwin.lab.errors import WorkError
 from celltwin.lab.folders import Folder, output_folder
 
 RELEASED_RUN = Path(__file__).parents[1] / "formats" / "run-1"
@@ -194,6 +195,19 @@ def test_calibration_keeps_hand_made_and_edited_tables(cli, tmp_path):
     assert lab.run("fit/scenario.toml").summary["complete"]
 
 
+def test_a_sweep_in_which_every_run_fails_keeps_the_earlier_table(small, tmp_path):
+    lab.sweep(small, out=tmp_path / "out", jobs=0)
+    code = "from celltwin.bridge import Controller\nclass Bad(Controller):\n    def act(self, seen): 1 / 0"
+    write(tmp_path, **{"bad.py": code})
+    before = contents(tmp_path / "out")
+    for overwrite in (False, True):
+        with pytest.raises(WorkError, match="Every run failed"):
+            lab.sweep(
+                small, controllers=[tmp_path / "bad.py"], out=tmp_path / "out", overwrite=overwrite, jobs=0
+            )
+        assert contents(tmp_path / "out") == before
+
+
 def filled(out, text, **options):
     with output_folder(out, ["a.csv", "b.json"], **options) as folder:
         write(folder, **{"a.csv": text, "b.json": text})
@@ -230,9 +244,14 @@ def test_what_a_killed_command_left_is_its_own_until_edited(tmp_path):
         write(folder.work, **{"a.csv": "old", "b.json": "old"})
         folder.pin("a.csv")
         ignored = shutil.ignore_patterns("lock")
-        killed, edited = (shutil.copytree(folder.work, tmp_path / name, ignore=ignored) for name in "ke")
+        killed, edited, reported = (
+            shutil.copytree(folder.work, tmp_path / name, ignore=ignored) for name in "ker"
+        )
     filled(killed, "new", overwrite=True)
     assert contents(killed) == {"a.csv": b"new", "b.json": b"new"}
+    write(reported, **{"report.html": "mine"})
+    with pytest.raises(InputError, match="never replaced"):
+        filled(reported, "new", overwrite=True)
     write(edited, **{"a.csv": "mine"})
     with pytest.raises(InputError, match="has been edited"):
         filled(edited, "new", overwrite=True)

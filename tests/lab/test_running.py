@@ -35,6 +35,7 @@ def test_a_run_writes_its_folder_and_never_over_another(cli, small_file, tmp_pat
         pd.read_parquet(tmp_path / "a/cells.parquet"),
     )
     assert (summary["seed"], summary["simulated_s"], summary["complete"]) == (8, 120, True)
+    assert summary["warnings"] == []
     assert list(summary["kpis"])[:7] == KPIS.split() and list(cells)[:9] == COLUMNS.split()
     controlled = cells[cells["cell"].str.startswith("S1-1")].fillna(0).groupby("time")["user_throughput_mbps"]
     assert summary["kpis"]["t_min_mbps"] == pytest.approx(controlled.min().mean())
