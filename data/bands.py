@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 BANDWIDTH_MHZ_BY_PRBS = {6: 1.4, 15: 3.0, 25: 5.0, 50: 10.0, 75: 15.0, 100: 20.0}
+_NOMINAL_MHZ = (450, 600, 700, 800, 850, 900, 1400, 1500, 1700, 1800, 1900, 2000, 2100, 2300, 2500, 2600)
 
 
 class Band(NamedTuple):
@@ -73,6 +74,13 @@ def earfcn_mhz(earfcn: float) -> float | None:
     return round(BANDS[number].low_mhz + 0.1 * (earfcn - BANDS[number].first_earfcn), 1) if number else None
 
 
+def is_downlink_mhz(mhz: float) -> bool:
+    """Whether it lies in a band's downlink, or is the round number that a band goes by."""
+    return mhz in _NOMINAL_MHZ or any(
+        band.low_mhz <= mhz <= 2 * band.centre_mhz - band.low_mhz for band in BANDS.values()
+    )
+
+
 def named_mhz(name: str) -> float | None:
     """The frequency that a carrier's name implies: "L1800", "1.8 GHz", "L18", "B3", "3" or "B3_1617"."""
     text = name.strip().upper()
@@ -80,14 +88,15 @@ def named_mhz(name: str) -> float | None:
         return mhz
     if match := re.search(r"(\d[.,]\d+) ?G", text):
         return 1000 * float(match[1].replace(",", "."))
+    # LTE18 is short for LTE1800 far more often than for band 18, which only Japan uses.
+    if match := re.match(r"(?:L|LTE[ _-]?)(0[789]|1[589]|2[136]|35)(?!\d)|L([789])(?!\d)", text):
+        return 100.0 * int(match[1] or match[2])
     if (match := re.match(r"(?:LTE|E-?UTRA)?[ _]?(?:B|BAND)?[ _]?(\d{1,2})(?!\d)", text)) and int(
         match[1]
     ) in BANDS:
         return BANDS[int(match[1])].centre_mhz
     if (match := re.search(r"(?<!\d)\d{3,4}(?!\d)", text)) and 400 <= int(match[0]) <= 6000:
         return float(match[0])
-    if match := re.match(r"L(0?[789]|1[589]|2[136]|35)(?!\d)", text):
-        return 100.0 * int(match[1])
     return None
 
 

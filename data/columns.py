@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -10,189 +9,300 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from celltwin.data.errors import InputError, nearest_choice
+from celltwin.data.numbers import Floats
 from celltwin.data.sheets import Row, clean_text
+from celltwin.data.units import UNITS, multiple_in, unit_in, unit_of, unit_words
 
 PERIOD_DIVISORS_MS = {"milliseconds": 1, "seconds": 1000}
 """In a formula, these stand for the length of the period."""
+IGNORE = "ignore"
+"""In a mapping, the columns to read the file without."""
+EVERY_COLUMN = "*"
+"""As the mapping of `demand`, it says that the file has a column per cell."""
 
+Rule = dict[str, Any]
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
-_UNIT_TOKEN = re.compile(r"%|[^\W\d_]+(?:/s\b)?")
-_SILENT_UNITS = {"deg", "degree", "degrees", "ms", "none", "number"}
+_NAMING_UNITS = (None, *UNITS["duration"], "PRB")  # They tell "time_min" from "time_h", so they stay.
+_VENDORS_COUNTER = re.compile(r"pm[A-Z]|L\.[A-Z]")
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where a tidy column comes from: (value + plus - minus) / over."""
+    """Where a tidy column comes from: scale * (value + plus - minus) / over."""
 
     value: str
     plus: tuple[str, ...] = ()
     minus: tuple[str, ...] = ()
     over: str | None = None
     unit: str | None = None
+    scale: float = 1.0
+    stored_times: int = 1
+    """The vendor keeps this many times the value, to make it a whole number."""
     mapped: bool = False
+    unit_mapped: bool = False
     rivals: tuple[str, ...] = ()
     """Other columns whose names fit too."""
+    only: str | None = None
+    """The value of the rows to keep."""
 
     @property
     def columns(self) -> list[str]:
         over = [self.over] if self.over and self.over not in PERIOD_DIVISORS_MS else []
         return [self.value, *self.plus, *self.minus, *over]
 
+    def evaluate(self, numbers: Mapping[str, Any]) -> Floats:
+        """From the values of `columns`. A blank part of a sum counts as 0, unless all are blank."""
+        values = numbers[self.value]
+        for name in self.plus:
+            values = np.where(np.isnan(values), numbers[name], values + np.nan_to_num(numbers[name]))
+        for name in self.minus:
+            values = np.maximum(values - numbers[name], 0)
+        if self.over:
+            values = values / np.where(numbers[self.over] > 0, numbers[self.over], np.nan)
+        return values if self.scale == 1 else np.round(values * self.scale, 10)
+
     def __str__(self) -> str:
         text = " - ".join([" + ".join(map(repr, (self.value, *self.plus))), *map(repr, self.minus)])
-        if not self.over:
-            return text
-        over = f"the period's {self.over}" if self.over in PERIOD_DIVISORS_MS else repr(self.over)
-        return f"({text}) / {over}" if self.plus or self.minus else f"{text} / {over}"
+        if (self.over or self.scale != 1) and (self.plus or self.minus):
+            text = f"({text})"
+        if self.over:
+            text += f" / the period's {self.over}" if self.over in PERIOD_DIVISORS_MS else f" / {self.over!r}"
+        return text + f" * {self.scale:g}" * (self.scale != 1)
+
+
+def used_by(sources: Mapping[str, Source]) -> set[str]:
+    return {name for source in sources.values() for name in source.columns}
 
 
 @cache
-def _aliases() -> dict[str, Any]:
+def aliases() -> dict[str, Any]:
     return tomllib.loads(files("celltwin.data").joinpath("aliases.toml").read_text(encoding="utf-8"))
 
 
 @cache
-def _canonical(section: str) -> dict[str, str]:
-    return {other: word for word, others in _aliases()[section].items() for other in others}
+def _synonyms() -> dict[str, str]:
+    return {other: word for word, others in aliases()["synonyms"].items() for other in others}
 
 
-@cache
-def _units() -> dict[str, str]:
-    named = {unit.lower(): unit for units in _aliases()["units"].values() for unit in units}
-    return named | _canonical("unit_spellings")
+@lru_cache(maxsize=4096)
+def spaced(name: str) -> str:
+    """A name as words in small letters with a space between them."""
+    apart = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[UD]L)(?=[A-Z][a-z])", " ", name).lower()
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"\b(down|up)[ -]link", r"\1link", apart)))
 
 
-def unit_sizes(kind: str | None) -> dict[str, float]:
-    """The units of a kind of quantity, each with its size in the tidy unit."""
-    return _aliases()["units"].get(kind, {})
+@lru_cache(maxsize=4096)
+def words_of(name: str) -> frozenset[str]:
+    return frozenset(_synonyms().get(word, word) for word in re.findall(r"[a-z]+|5g|p5", spaced(name)))
 
 
-def unit_in(text: str, kind: str | None) -> str | None:
-    """The last unit of this kind that `text` names."""
-    sizes = unit_sizes(kind)
-    for token in reversed(_UNIT_TOKEN.findall(unicodedata.normalize("NFKC", text))):
-        if (unit := token if token in sizes else _units().get(token.lower())) in sizes:
-            return unit
+@lru_cache(maxsize=4096)
+def _key(name: str, fillers: frozenset[str] = frozenset()) -> str:
+    """A name without its unit, case, spaces, punctuation or `fillers`."""
+    bare = _BRACKETS.sub(" ", name)
+    words = spaced(bare).split() if fillers else re.findall(r"[^\W_]+", bare.lower())
+    if len(words) > 1 and (words[-1] in ("ms", "none", "number") or unit_of(words[-1]) not in _NAMING_UNITS):
+        words.pop()
+    # The brackets of "Throughput (UL)" hold more than a unit.
+    qualifiers = words_of(" ".join(_BRACKETS.findall(name))) & {"ul", "max"}
+    return "".join([*(word for word in words if word not in fillers), *sorted(qualifiers)])
+
+
+def _split_columns(text: str, header: Sequence[str]) -> list[str] | None:
+    """The columns that "A + B" or "A, B" names, though their own names may have those marks in them."""
+    by_folded = {name.casefold(): name for name in header}
+    if (whole := text.strip().casefold()) in by_folded:
+        return [by_folded[whole]]
+    for mark in re.finditer("[+,]", text):
+        first = by_folded.get(text[: mark.start()].strip().casefold())
+        if first and (rest := _split_columns(text[mark.end() :], header)):
+            return [first, *rest]
     return None
 
 
-@lru_cache(maxsize=4096)
-def _key(name: str) -> str:
-    """A name without its unit, case, spaces or punctuation."""
-    words = re.findall(r"[^\W_]+", _BRACKETS.sub(" ", name.lower()))
-    if len(words) > 1 and (words[-1] in _units() or words[-1] in _SILENT_UNITS):
-        words.pop()
-    return "".join(words)
-
-
-@lru_cache(maxsize=4096)
-def _words(name: str) -> frozenset[str]:
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[UD]L)(?=[A-Z][a-z])", " ", name).lower()
-    words = re.findall(r"[a-z]+|5g|p5", re.sub(r"\b(down|up)[ -]link", r"\1link", spaced))
-    return frozenset(_canonical("synonyms").get(word, word) for word in words)
+def _no_column(path: Path, text: str, header: Sequence[str]) -> InputError:
+    parts = (part.strip() for part in re.split("[+,]", text))
+    wrong = next((part for part in parts if not _split_columns(part, header)), text)
+    return InputError(f"{path}: there is no column {wrong!r}. {nearest_choice(wrong, header)}")
 
 
 class Vocabulary:
     """The tidy columns of one kind of table, "counters" or "sites", and the names that they go by."""
 
     def __init__(self, table: str, mapping: Mapping[str, str] | None = None) -> None:
-        self._rules: dict[str, dict[str, Any]] = _aliases()[table]
-        self._mapping = dict(mapping or {})
+        self.rules: dict[str, Rule] = aliases()[table] | aliases()["both"]
+        self._fillers = frozenset(aliases()["fillers"].get(table, ()))
+        self._mapping = {target.strip().lower(): clean_text(text) for target, text in (mapping or {}).items()}
+        self._ignored = self._mapping.pop(IGNORE, "")
+        self.column_per_cell = self._mapping.get("demand") == EVERY_COLUMN and "demand" in self.rules
+        if self.column_per_cell:
+            del self._mapping["demand"]
         for target in self._mapping:
-            if target not in self._rules:
+            if target not in self.rules:
                 raise InputError(
-                    f"No tidy column is called {target!r}. {nearest_choice(target, self._rules)}"
+                    f"No tidy column is called {target!r}. {nearest_choice(target, [*self.rules, IGNORE])}"
                 )
-        names = [name for rule in self._rules.values() for name in rule.get("names", [])]
-        names += [counter["value"] for rule in self._rules.values() for counter in rule.get("counters", [])]
-        names += [name for given in self._mapping.values() for name in (given, given.rpartition(":")[0])]
+        names = [name for rule in self.rules.values() for name in rule.get("names", [])]
+        counters = [counter for rule in self.rules.values() for counter in rule.get("counters", [])]
+        names += [name for counter in counters for name in counter.get("sum") or [counter["value"]]]
+        for given in self._mapping.values():
+            names += [given, given.rpartition(":")[0], *re.split("[+,/:]", given)]
         self._known = set(map(_key, names)) - {""}
 
     def kind(self, target: str) -> str | None:
-        return self._rules[target].get("kind")
+        return self.rules[target].get("kind")
 
     def is_known(self, name: str) -> bool:
-        return _key(name) in self._known or any(self._fits(rule, name) for rule in self._rules.values())
+        return _key(name) in self._known or any(
+            self._fits(rule, name) or self._spells(rule, name) or self._is_padded(rule, name)
+            for rule in self.rules.values()
+        )
+
+    def goes_by(self, target: str, name: str) -> bool:
+        """Whether `name` is one of the target's usual names."""
+        return _key(name) in map(_key, self.rules[target].get("names", []))
+
+    def ignored(self, path: Path, header: Sequence[str]) -> list[str]:
+        if not self._ignored:
+            return []
+        if names := _split_columns(self._ignored, header):
+            return names
+        raise _no_column(path, self._ignored, header)
 
     def match(self, path: Path, header: Sequence[str], remarks: Iterable[Row] = ()) -> dict[str, Source]:
         """The source of each tidy column that `header` has. `remarks` are rows that may state units."""
         found = {target: self._mapped(path, target, header) for target in self._mapping}
-        taken = {source.value for target, source in found.items() if target != "demand"}
-        free = [name for name in header if name not in taken]
-        by_key = {_key(name): name for name in reversed(free)}
-        for target, rule in self._rules.items():
-            if target not in found and (source := self._named(target, rule, free, by_key)):
-                found[target] = source
-        claimed = {name for source in found.values() for name in source.columns}
-        for target, rule in self._rules.items():
-            if target not in found and (source := self._worded(rule, [n for n in free if n not in claimed])):
-                found[target] = source
+        taken = {name for target, s in found.items() if target != "demand" for name in (s.value, *s.plus)}
+        for find in (self._spelt, self._named, self._padded, self._worded):
+            free = [name for name in header if name not in taken]
+            for target, rule in self.rules.items():
+                if target not in found and (source := find(target, rule, free)):
+                    found[target] = source
+                    taken.update(source.columns)
         remarks = list(remarks)
         return {
             target: self._with_unit(target, found[target], remarks)
-            for target in self._rules
+            for target in self.rules
             if target in found
         }
 
     def _mapped(self, path: Path, target: str, header: Sequence[str]) -> Source:
-        given = clean_text(self._mapping[target])
-        by_folded = {name.casefold(): name for name in header}
-        if given.casefold() in by_folded:
-            return Source(by_folded[given.casefold()], mapped=True)
-        name, _, written_unit = (part.strip() for part in given.rpartition(":"))
-        if name.casefold() not in by_folded:
-            raise InputError(
-                f"{path}: there is no column {name or given!r}. {nearest_choice(name or given, header)}"
-            )
-        if not (unit := unit_in(written_unit, self.kind(target))):
-            units = ", ".join(unit_sizes(self.kind(target))) or "no unit"
-            raise InputError(f"{written_unit!r} is not a unit for {target}, which takes {units}.")
-        return Source(by_folded[name.casefold()], unit=unit, mapped=True)
+        """Reads "A + B / C:UNIT", of which only A is required."""
+        given, rule = self._mapping[target], self.rules[target]
+        formula, colon, suffix = given.rpartition(":")
+        source = self._formula(given, header)
+        if source is None and (source := self._formula(formula, header)):
+            if rule.get("selects"):
+                source = replace(source, only=suffix.strip())
+            elif unit := unit_in(suffix, self.kind(target)):
+                source = replace(source, unit=unit, unit_mapped=True)
+            else:
+                units = ", ".join(UNITS[self.kind(target)]) or "no unit"
+                raise InputError(f"{suffix.strip()!r} is not a unit for {target}, which takes {units}.")
+        if source is None:
+            raise _no_column(path, formula if colon else given, header)
+        if (source.over or source.scale != 1 or source.plus) and rule.get("whole"):
+            raise InputError(f"{target} takes one column as it is, not {given!r}.")
+        if (source.over or source.scale != 1) and rule.get("label"):
+            raise InputError(f"{target} takes one column, or several joined by +, not {given!r}.")
+        return source
 
     @staticmethod
-    def _named(target: str, rule: dict[str, Any], header: list[str], by_key: dict[str, str]) -> Source | None:
-        if target in header:
-            return Source(target)
-        for name in rule.get("names", []):
-            if _key(name) in by_key:
-                return Source(by_key[_key(name)])
-        for counter in rule.get("counters", []):
-            try:
-                plus, minus = (
-                    tuple(by_key[_key(name)] for name in counter.get(key, [])) for key in ("plus", "minus")
-                )
-                over = counter.get("over")
-                over = over if over is None or over in PERIOD_DIVISORS_MS else by_key[_key(over)]
-                return Source(by_key[_key(counter["value"])], plus, minus, over, counter.get("unit"))
-            except KeyError:
-                continue
+    def _formula(text: str, header: Sequence[str]) -> Source | None:
+        if names := _split_columns(text, header):
+            return Source(names[0], tuple(names[1:]), mapped=True)
+        for mark in re.finditer("/", text):
+            if names := _split_columns(text[: mark.start()], header):
+                source, divisor = Source(names[0], tuple(names[1:]), mapped=True), text[mark.end() :].strip()
+                if (over := _split_columns(divisor, header)) and len(over) == 1:
+                    return replace(source, over=over[0])
+                if re.fullmatch(r"\d+(\.\d+)?", divisor) and float(divisor):
+                    return replace(source, scale=1 / float(divisor))
         return None
 
-    @staticmethod
-    def _fits(rule: dict[str, Any], name: str) -> bool:
-        if "needs" not in rule:
-            return False
-        words = _words(name)
-        if rule.get("kind") == "volume" and unit_in(name, "rate"):
-            return False
-        return all(words.intersection(choices) for choices in rule["needs"]) and words.isdisjoint(
-            rule.get("never", [])
+    def _spells(self, rule: Rule, name: str) -> bool:
+        return "spelt" in rule and any(
+            re.fullmatch(rule["spelt"], _key(text, self._fillers) + end)
+            for text in (name, re.sub(r"[()\[\]]", " ", name))
+            for end in {"", "m" * spaced(text).endswith(" m")}  # The m of "Tilt (M)" is not a metre.
         )
 
-    def _worded(self, rule: dict[str, Any], header: list[str]) -> Source | None:
-        def rank(name: str) -> tuple[bool, int, int]:
-            words = _words(name)
-            one_service = bool(re.search(r"(?i)qci\W*[1-7]", name))
-            return one_service, -len(words.intersection(rule.get("prefer", []))), len(words)
+    def _spelt(self, target: str, rule: Rule, header: list[str]) -> Source | None:
+        return next((Source(name) for name in header if self._spells(rule, name)), None)
 
-        fitting = sorted((name for name in header if self._fits(rule, name)), key=rank)
+    @staticmethod
+    def _named(target: str, rule: Rule, header: list[str]) -> Source | None:
+        if target in header:
+            return Source(target)
+        by_key = {_key(name): name for name in reversed(header)}
+
+        def present(names: Iterable[str]) -> list[str]:
+            return [by_key[_key(name)] for name in names if _key(name) in by_key]
+
+        if names := present(rule.get("names", [])):
+            return Source(names[0])
+        for counter in rule.get("counters", []):
+            parts = present(counter.get("sum") or [counter["value"]])
+            minus, over = present(counter.get("minus", [])), counter.get("over")
+            divisors = [over] if over is None or over in PERIOD_DIVISORS_MS else present([over])
+            if parts and divisors and len(minus) == len(counter.get("minus", [])):
+                plus = (*parts[1:], *present(counter.get("plus", [])))
+                return Source(parts[0], plus, tuple(minus), divisors[0])
+        return None
+
+    def _is_padded(self, rule: Rule, name: str) -> bool:
+        """Whether it is a usual name with words like "cell" or "antenna" added."""
+        return (
+            bool(rule.get("padded"))
+            and _key(name, self._fillers) in map(_key, rule["names"])
+            and words_of(name).isdisjoint(rule.get("never", []))
+        )
+
+    def _padded(self, target: str, rule: Rule, header: list[str]) -> Source | None:
+        return next((Source(name) for name in header if self._is_padded(rule, name)), None)
+
+    @staticmethod
+    def _fits(rule: Rule, name: str) -> bool:
+        # A vendor's counter means what its manual says, whatever its words suggest.
+        if "needs" not in rule or _VENDORS_COUNTER.match(name):
+            return False
+        if rule.get("kind") == "volume" and unit_in(name, "rate"):
+            return False
+        words = words_of(name)
+        return (
+            all(words.intersection(choices) for choices in rule["needs"])
+            and words.isdisjoint(rule.get("never", []))
+            and not (rule.get("mean") and re.search(aliases()["patterns"]["not_a_mean"], name.lower()))
+        )
+
+    def _worded(self, target: str, rule: Rule, header: list[str]) -> Source | None:
+        fitting = sorted((name for name in header if self._fits(rule, name)), key=lambda n: rank(rule, n))
         return Source(fitting[0], rivals=tuple(fitting[1:])) if fitting else None
 
     def _with_unit(self, target: str, source: Source, remarks: list[Row]) -> Source:
         """The unit that the user gave, else the file's, else the one that the vendor defines."""
         kind = self.kind(target)
-        if not kind or source.over or (source.mapped and source.unit):
+        if source.unit:
+            return source
+        defined: Rule = next(
+            (
+                counter
+                for counter in self.rules[target].get("counters", [])
+                if _key(source.value) in map(_key, counter.get("sum") or [counter["value"]])
+                and bool(source.over) == ("over" in counter)
+            ),
+            {},
+        )
+        if source.over:
+            return replace(source, unit=defined.get("unit", "fraction" if kind == "share" else None))
+        if source.scale == 1:
+            source = replace(source, scale=multiple_in(source.value))
+        if source.scale == 1:
+            source = replace(source, stored_times=defined.get("stored_times", 1))
+        if not kind:
             return source
         # The "bits" in the middle of L.Thrp.bits.DL must not outrank a unit stated elsewhere.
         stated = unit_in(" ".join(_BRACKETS.findall(source.value)), kind)
@@ -201,7 +311,14 @@ class Vocabulary:
             for row in remarks
             if any(isinstance(value, str) and clean_text(value) == source.value for value in row)
             for text in map(clean_text, row)
-            if len(_UNIT_TOKEN.findall(text)) == 1
+            if len(unit_words(text)) == 1
         )
-        unit = stated or next(filter(None, documented), None) or unit_in(source.value, kind) or source.unit
-        return replace(source, unit=unit)
+        unit = stated or next(filter(None, documented), None) or unit_in(source.value, kind)
+        return replace(source, unit=unit or defined.get("unit"))
+
+
+def rank(rule: Rule, name: str) -> tuple[bool, int, int]:
+    """Lower for a name whose words fit the rule better."""
+    words = words_of(name)
+    one_service = bool(re.search(r"(?i)qci\W*[1-7]", name))
+    return one_service, -len(words.intersection(rule.get("prefer", []))), len(words)

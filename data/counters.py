@@ -7,19 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from celltwin.data.columns import PERIOD_DIVISORS_MS, Source, Vocabulary, unit_sizes
-from celltwin.data.coverage import (
-    Floats,
-    Grid,
-    Mask,
-    describe,
-    find_silences,
-    sampling_period_ms,
-    show_time,
-    some,
-)
-from celltwin.data.errors import InputError
+from celltwin.data.columns import Vocabulary
+from celltwin.data.coverage import Grid, Mask, describe, find_silences, show_time
+from celltwin.data.doubts import refuse_doubts
+from celltwin.data.errors import InputError, some
 from celltwin.data.layout import (
+    DEMANDS,
     EXTRAS,
     LABELS,
     MEASURES,
@@ -29,10 +22,14 @@ from celltwin.data.layout import (
     read_rows,
     recognise,
 )
-from celltwin.data.sheets import Sheet, as_labels, read_sheets
-
-DEMANDS = ("demand", "offered_mb", "dl_volume_mb")
-"""The columns that can drive a replay, best first."""
+from celltwin.data.periods import Spacing, show_period
+from celltwin.data.quantities import read_quantity
+from celltwin.data.remedies import EXPORT, Remedy
+from celltwin.data.repeats import one_row_each, tell_cells_apart
+from celltwin.data.sheets import Sheet, read_sheets
+from celltwin.data.technology import wanted_rows
+from celltwin.data.times import DATE_ORDERS, DAY_MS, HOUR_MS
+from celltwin.data.wide import check_cell_columns
 
 
 @dataclass(frozen=True)
@@ -51,9 +48,7 @@ class Counters:
     def __str__(self) -> str:
         grid = self.grid
         first, last = (show_time(time) for time in grid.times[[0, -1]])
-        period = (
-            f"{grid.step_ms / 60_000:g} min" if grid.step_ms % 60_000 == 0 else f"{grid.step_ms / 1000:g} s"
-        )
+        period = show_period(grid.step_ms)
         cells = f"{len(grid.cells):,} cell{'s' * (len(grid.cells) > 1)}"
         lines = [f"{len(self.table):,} rows of {cells}, every {period} from {first} to {last}"]
         lines += [f"  {name:<22}{self.taken[name]}" for name in self.table if name in self.taken]
@@ -69,36 +64,44 @@ def read_counters(
     date_order: str | None = None,
     decimal: str | None = None,
     demand_only: bool = False,
+    remedy: Remedy = EXPORT,
 ) -> Counters:
     """Reads a CSV, TSV, Excel or Parquet file.
 
     `columns` maps tidy names to the file's own, as "Column" or "Column:unit". With `demand_only`, only the
     best of `DEMANDS` is read, so a fault in another counter does not stop a replay.
     """
-    if date_order not in (None, "dmy", "mdy"):
-        raise InputError(f"The date order is dmy or mdy, not {date_order!r}.")
+    if date_order not in (None, *DATE_ORDERS):
+        raise InputError(f"The date order is dmy, mdy or ymd, not {date_order!r}.")
     if decimal not in (None, ".", ","):
         raise InputError(f'The decimal mark is "." or ",", not {decimal!r}.')
     vocabulary = Vocabulary("counters", columns)
-    layouts, notes = _layouts(read_sheets(path, vocabulary.is_known), vocabulary)
-    tables, left_out = [], []
+    sheets = read_sheets(path, vocabulary.is_known, remedy)
+    left_out = vocabulary.ignored(path, [name for sheet in sheets for name in sheet.frame])
+    layouts, notes = _layouts([sheet.without(left_out) for sheet in sheets], vocabulary)
+    tables = []
     taken: dict[str, str] = {}
     step_ms = 0
     for layout in layouts:
-        _narrow(layout, demand_only)
+        unread = _narrow(layout, demand_only)
+        if layout.sources.keys() & {"technology", "operator", "carrier"}:
+            wanted = wanted_rows(layout.sheet, layout.sources, layout.notes, band="carrier", only_lte=False)
+            layout.sheet = layout.sheet.rows(wanted)
         read_rows(layout, date_order, decimal)
-        _name_cells_apart(layout)
-        own_ms = sampling_period_ms(layout.rows["cell"].cat.codes.to_numpy(), layout.rows["time"].to_numpy())
+        if layout.cell_columns:
+            check_cell_columns(layout, vocabulary)
+        else:
+            refuse_doubts(layout.sheet, vocabulary, layout.sources, [SHEET_NAME, *unread])
+        own_ms = _period_ms(layout, tell_cells_apart(layout, vocabulary))
         if own_ms != (step_ms := step_ms or own_ms):
             notes.append(f"Sheet {layout.sheet.name!r} was left out: it has another period.")
             continue
         tables.append(_tidy(layout, vocabulary, step_ms, taken))
-        used = {name for source in layout.sources.values() for name in source.columns}
-        left_out += [n for n in layout.sheet.frame if n not in used.union(layout.cell_columns, [SHEET_NAME])]
+        left_out += layout.unused()
         notes += layout.notes
 
     sources = layouts[0].sources
-    table = _one_row_each(path, tables, notes, add_up="country" in sources)
+    table = one_row_each(layouts[0], tables, notes)
     grid = Grid.of(path, table, step_ms)
     if astray := int(((table["time"].to_numpy() - grid.start).astype(np.int64) % step_ms > 0).sum()):
         notes.append(
@@ -149,11 +152,12 @@ def _layouts(sheets: list[Sheet], vocabulary: Vocabulary) -> tuple[list[Layout],
     )
 
 
-def _narrow(layout: Layout, demand_only: bool) -> None:
-    sources = layout.sources
+def _narrow(layout: Layout, demand_only: bool) -> list[str]:
+    """Returns the columns that are known but not needed."""
+    sources, unread = layout.sources, []
     if demand_only and (best := next((name for name in DEMANDS if name in sources), None)):
-        for name in set(MEASURES) - {best}:
-            sources.pop(name, None)
+        for name in sources.keys() & {*MEASURES, "connections", "prbs"} - {best}:
+            unread += sources.pop(name).columns
     measures = [name for name in MEASURES if name in sources]
     if (
         measures in (["dl_volume_mb"], ["offered_mb"])
@@ -161,25 +165,22 @@ def _narrow(layout: Layout, demand_only: bool) -> None:
         and not sources[measures[0]].mapped
     ):
         sources["demand"] = sources.pop(measures[0])  # Alone and without a unit, it is still a shape.
+    return unread
 
 
-def _name_cells_apart(layout: Layout) -> None:
-    """Cells that are numbered 1, 2, 3 on every site take their site's name."""
-    rows = layout.rows
-    for label in ("site", "sector", "carrier"):
-        if label not in rows:
-            continue
-        cell, other = (rows[name].cat.codes.to_numpy(np.int64) for name in ("cell", label))
-        one_of = np.zeros(cell.max() + 1, dtype=np.int64)
-        one_of[cell] = other
-        if (one_of[cell] != other).any() and rows.duplicated(["time", "cell"]).mean() > rows.duplicated(
-            ["time", "cell", label]
-        ).mean() + 0.1:
-            parts = [
-                rows[name].astype("str") for name in ((label, "cell") if label == "site" else ("cell", label))
-            ]
-            rows["cell"] = as_labels(parts[0] + "_" + parts[1])
-            layout.notes.append(f"Cells' names repeat, so each was joined with its {label}.")
+def _period_ms(layout: Layout, spacing: Spacing) -> int:
+    sources = layout.sources
+    if (step_ms := spacing.usual_ms()) is None:
+        only_a_date = sources.keys() & TIME_PARTS == {"date"}
+        return DAY_MS if only_a_date and layout.rows["time"].dt.hour.max() == 0 else HOUR_MS
+    if change := spacing.change(step_ms):
+        if "demand" not in sources or sources["demand"].value.lower() != "demand":
+            raise InputError(
+                f"{layout.sheet.path}: {change}. Amounts over different periods do not compare. "
+                "Export it with one period, or keep one part."
+            )
+        layout.notes.append(f"In this curve {change}. The periods between its rows count as gaps.")
+    return step_ms
 
 
 def _tidy(layout: Layout, vocabulary: Vocabulary, step_ms: int, taken: dict[str, str]) -> pd.DataFrame:
@@ -197,160 +198,27 @@ def _tidy(layout: Layout, vocabulary: Vocabulary, step_ms: int, taken: dict[str,
         (name for name in (*MEASURES, *EXTRAS) if name in sources), key=lambda name: name != "dl_volume_mb"
     ):
         source = sources[target]
-        values = _evaluate(layout, source, step_ms)
-        text = some([repr(name) for name in layout.cell_columns]) or str(source)
-        if kind := vocabulary.kind(target):
-            volume_mbps = table["dl_volume_mb"] * 8000 / step_ms if "dl_volume_mb" in table else None
-            unit = _unit(layout, target, kind, values, volume_mbps)
-            values = _converted(values, unit_sizes(kind)[unit])
-            text += f", in {unit}" if unit != "fraction" else ", as a fraction"
-        table[target] = values
-        taken.setdefault(target, text)
+        table[target], conversion = read_quantity(
+            layout, vocabulary, target, step_ms, table.get("dl_volume_mb")
+        )
+        taken.setdefault(
+            target, (some([repr(name) for name in layout.cell_columns]) or str(source)) + conversion
+        )
         if source.rivals and not layout.cell_columns:
             layout.notes.append(
-                f"{some(list(map(repr, source.rivals)))} could also be {target}. --map chooses."
+                f"{some(list(map(repr, source.rivals)))} could also be {target}. "
+                f"Choose with {layout.sheet.remedy.map(target)}."
             )
     if "downtime" in table:
-        table.setdefault("on", np.clip(1 - table.pop("downtime"), 0, 1))
-        taken.setdefault("on", f"1 - {taken.pop('downtime')}")
+        # Availability often stays at 1 while a cell sleeps.
+        table["on"] = np.fmin(table.get("on", np.nan), np.clip(1 - table.pop("downtime"), 0, 1))
+        less = f"the period less {taken.pop('downtime')}"
+        taken["on"] = f"{taken['on']}, and at most {less}" if "on" in sources else less
     for label in LABELS[1:]:
         if label in rows:
             table[label] = rows[label].array
             taken.setdefault(label, str(sources[label]))
     return pd.DataFrame(table, copy=False)
-
-
-def _converted(values: Floats, size: float) -> Floats:
-    # Rounding keeps 13.8 % from becoming 0.13800000000000001.
-    return values if size == 1 else np.round(values * size, 10)
-
-
-def _evaluate(layout: Layout, source: Source, step_ms: int) -> Floats:
-    numbers = layout.numbers
-    values = numbers[source.value]
-    if (negative := values < 0).any():
-        layout.notes.append(
-            f"{negative.sum():,} negative values of {source.value!r} were taken as missing, the first at "
-            f"{layout.sheet.place(layout.rows.index[negative.argmax()])}."
-        )
-        values = np.where(negative, np.nan, values)
-    for name in source.plus:
-        values = values + np.nan_to_num(numbers[name])
-    for name in source.minus:
-        values = np.maximum(values - numbers[name], 0)
-    if source.over in PERIOD_DIVISORS_MS:
-        return values / (step_ms / PERIOD_DIVISORS_MS[source.over])
-    if source.over:
-        return values / np.where(numbers[source.over] > 0, numbers[source.over], np.nan)
-    return values
-
-
-def _unit(layout: Layout, target: str, kind: str, values: Floats, volume_mbps: Floats | None) -> str:
-    """The stated unit, or the only one that makes the values possible in LTE."""
-    source = layout.sources[target]
-    if source.unit and (kind != "share" or source.mapped or source.over):
-        return source.unit
-    positive = values[values > 0]
-    if kind == "share":
-        if positive.size and positive.max() > 150:
-            raise InputError(
-                f"{layout.sheet.path}: {source.value!r} reaches {positive.max():g}, "
-                f"so it is no share or percentage. Name the right column with --map {target}=COLUMN."
-            )
-        if positive.size and positive.max() > 1.5:
-            return "%"
-        if (
-            target == "prb_utilisation"
-            and source.value != target
-            and volume_mbps is not None
-            and positive.size
-        ):
-            full_load_mbps = np.nansum(volume_mbps[values > 0]) / positive.sum()
-            if source.unit == "%" and full_load_mbps < 0.7:  # No cell is that slow.
-                return "%"
-        if source.unit == "%" and target != "on":
-            layout.notes.append(
-                f"{source.value!r} says % but stays within 0 to 1, so it was read as a fraction."
-            )
-        return "fraction"
-    if kind == "rate":
-        typical = float(np.median(positive)) if positive.size else 1.0
-        for unit, low, high in (("Mbit/s", 0.1, 300), ("kbit/s", 1000, 300e3), ("bit/s", 1e6, 300e6)):
-            if low <= typical <= high:
-                layout.notes.append(
-                    f"{source.value!r} states no unit. Only {unit} makes its median, {typical:g}, likely."
-                )
-                return unit
-    raise InputError(
-        f"{layout.sheet.path}: the unit of {source.value!r} cannot be told. Give it with "
-        f'--map "{target}={source.value}:UNIT", where UNIT is one of {", ".join(unit_sizes(kind))}.'
-    )
-
-
-def _one_row_each(path: Path, tables: list[pd.DataFrame], notes: list[str], *, add_up: bool) -> pd.DataFrame:
-    """The rows in order of time and cell, with repeats resolved."""
-    table = pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
-    table = table[[name for name in ("time", "cell", *MEASURES, *EXTRAS, *LABELS[1:]) if name in table]]
-    cell = table["cell"].astype("category")
-    names = cell.cat.categories[np.bincount(cell.cat.codes, minlength=len(cell.cat.categories)) > 0]
-    table["cell"] = cell.cat.set_categories(sorted(names))
-    times = table["time"].to_numpy()
-    key = (times - times.min()).astype(np.int64) * len(names) + table["cell"].cat.codes.to_numpy()
-    if (np.diff(key) < 0).any():
-        order = np.argsort(key)
-        if not np.diff(key[order]).all():  # Repeats must keep their order, which the quicker sort does not.
-            order = np.argsort(key, kind="stable")
-        table, key = table.take(order).reset_index(drop=True), key[order]
-    again = np.diff(key) == 0
-    if not again.any():
-        return table
-
-    repeated = np.r_[again, False] | np.r_[False, again]
-    values = [name for name in (*MEASURES, *EXTRAS) if name in table]
-    groups = table[repeated].groupby(key[repeated])
-    merged = groups.last()
-    if add_up:
-        merged[values] = groups[values].sum(min_count=1)
-        notes.append("Each square's rows for different country codes were added up.")
-    else:
-        low, high = groups[values].min(), groups[values].max()
-        differ = (high - low > 1e-6 * high).any(axis=1)
-        _resolve_conflicts(path, merged, differ, groups[values].mean(), len(table) - int(again.sum()), notes)
-        if len(tables) == 1 and (same := int((groups.size() - 1)[~differ].sum())):
-            notes.append(f"{same:,} repeated rows were counted once.")
-    return pd.concat([table[~repeated].set_index(key[~repeated]), merged]).sort_index().reset_index(drop=True)
-
-
-def _resolve_conflicts(
-    path: Path, merged: pd.DataFrame, differ: pd.Series, means: pd.DataFrame, rows: int, notes: list[str]
-) -> None:
-    time = merged["time"].dt
-    autumn_night = (
-        time.month.isin([3, 4, 9, 10, 11]) & time.hour.isin([23, 0, 1, 2, 3]) & (time.day_of_week >= 3)
-    )
-    hours = time.floor("h")[differ]
-    once_that_day = (
-        hours.groupby(hours.dt.date).transform("nunique").eq(1).reindex(merged.index, fill_value=False)
-    )
-    clock_change = differ & autumn_night & once_that_day
-    if clock_change.any():
-        merged.loc[clock_change, means.columns] = means[clock_change]
-        first = show_time(merged["time"][clock_change].to_numpy()[0])
-        notes.append(
-            f"The hour from {first} comes twice, as when the clocks go back. Its two records were averaged."
-        )
-    if (conflicts := merged[differ & ~clock_change]).empty:
-        return
-    example = f"{conflicts['cell'].iloc[0]} at {show_time(conflicts['time'].to_numpy()[0])}"
-    if len(conflicts) > 0.2 * rows:
-        raise InputError(
-            f"{path}: there are several different rows for {example}, "
-            f"and so for {len(conflicts):,} of {rows:,} periods. "
-            "Name the column that tells them apart with --map cell=COLUMN or --map hour=COLUMN."
-        )
-    notes.append(
-        f"{len(conflicts):,} periods have rows that disagree, first {example}. The later row was kept."
-    )
 
 
 def _mark_silences(table: pd.DataFrame, grid: Grid, off: Mask, gaps: Mask, notes: list[str]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from celltwin.data.errors import InputError
+from celltwin.data.errors import InputError, some
 from celltwin.data.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 Floats = NDArray[np.float64]
@@ -68,24 +68,6 @@ class Grid:
 
 def show_time(time: np.datetime64) -> str:
     return str(time.astype("datetime64[m]")).replace("T", " ")
-
-
-def sampling_period_ms(cell: NDArray[np.integer], times: NDArray[np.datetime64]) -> int:
-    """The usual time from one of a cell's rows to its next."""
-    first_cells = cell <= 20 if (cell <= 20).sum() > 1000 else slice(None)
-    cell, time_ms = cell[first_cells], times[first_cells].astype(np.int64)
-    order = np.lexsort((time_ms, cell))
-    gaps_ms = np.diff(time_ms[order])[np.diff(cell[order]) == 0]
-    if not (gaps_ms := gaps_ms[gaps_ms > 0]).size:
-        return HOUR_MS
-    lengths_ms, counts = np.unique(gaps_ms, return_counts=True)
-    usual_ms = int(lengths_ms[counts.argmax()] if 3 * counts.max() > gaps_ms.size else np.median(gaps_ms))
-    # A logger that stamps each row a little late still means a round period.
-    for round_ms in (HOUR_MS, 5 * MINUTE_MS, MINUTE_MS, 1000):
-        nearest_ms = round(usual_ms / round_ms) * round_ms
-        if abs(nearest_ms - usual_ms) <= 0.03 * usual_ms and 2 * counts.max() < gaps_ms.size:
-            return nearest_ms
-    return usual_ms
 
 
 def by_time_of_day(values: Floats, clock_ms: NDArray[np.int64]) -> Floats:
@@ -157,8 +139,3 @@ def describe(grid: Grid, mask: Mask) -> str:
         f"{mask.sum():,} period{'s' * int(mask.sum() > 1)} of {some(names)}; "
         f"the longest stretch is {show_time(begin)} to {show_time(end)}{where}"
     )
-
-
-def some(names: list[str], most: int = 6) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -19,3 +19,8 @@ def nearest_choice(wrong: str, choices: Iterable[str]) -> str:
         return f"Did you mean {by_folded[near[0]]!r}?"
     shown = list(by_folded.values())
     return f"Choose from {', '.join(shown[:24])}{', ...' if len(shown) > 24 else ''}."
+
+
+def some(names: list[str], most: int = 6) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from celltwin.data.columns import Source, Vocabulary
-from celltwin.data.coverage import some
-from celltwin.data.errors import InputError
+from celltwin.data.columns import Source, Vocabulary, aliases, spaced, used_by, words_of
+from celltwin.data.errors import InputError, some
 from celltwin.data.numbers import holds_numbers, read_numbers
-from celltwin.data.sheets import Sheet, as_labels, clean_text
+from celltwin.data.sheets import Sheet, as_labels, clean_text, joined_labels
 from celltwin.data.times import HOUR_MS, MINUTE_MS, UNDATED_START, TimeReader, Times, looks_dated
 
 TIME_PARTS = ("time", "end_time", "date", "hour", "minute", "second")
@@ -25,6 +24,8 @@ MEASURES = (
     "user_throughput_mbps",
     "cqi",
 )
+DEMANDS = ("demand", "offered_mb", "dl_volume_mb")
+"""The columns that can drive a replay, best first."""
 EXTRAS = ("connections", "prbs", "on", "downtime")
 SHEET_NAME = "sheet name"
 _MILAN = (
@@ -54,6 +55,18 @@ class Layout:
     numbers: dict[str, np.ndarray] = field(default_factory=dict)
     cell_columns: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    names_cells: bool = False
+    """Whether `cell` is known to be one cell, rather than a site, an area or a whole network."""
+    telling: str = ""
+    """Advice on the column that tells rows of one time and cell apart."""
+
+    def unused(self) -> list[str]:
+        used = used_by(self.sources).union(self.cell_columns, [SHEET_NAME])
+        return [name for name in self.sheet.frame if name not in used]
+
+
+def is_calendar(name: str) -> bool:
+    return bool(re.fullmatch(aliases()["patterns"]["calendar"], spaced(name)))
 
 
 def recognise(sheet: Sheet, vocabulary: Vocabulary) -> Layout:
@@ -61,42 +74,65 @@ def recognise(sheet: Sheet, vocabulary: Vocabulary) -> Layout:
     sheet = _name_milan(sheet)
     frame = sheet.frame
     header = [name for name in frame.columns if name != SHEET_NAME]
-    under_header = [[name, value] for name, value in zip(header, frame.iloc[0], strict=False)]
+    under_header = [[name, frame[name].iloc[0]] for name in header]
     sources = vocabulary.match(sheet.path, header, [*under_header, *sheet.remarks])
+    timing = {sources[part].value for part in TIME_PARTS if part in sources}
     _settle_time(sheet, sources)
+    if vocabulary.column_per_cell:
+        sources = {part: sources[part] for part in TIME_PARTS if part in sources}
+    layout = Layout(sheet, sources, names_cells="cell" in sources)
 
-    def unused() -> list[str]:
-        used = {name for source in sources.values() for name in source.columns}
+    def candidates() -> list[str]:
         return [
             name
-            for name in header
-            if name not in used
+            for name in layout.unused()
+            if name not in timing
+            and not is_calendar(name)
             and not (sheet.headed and re.fullmatch(r"column \d+|Unnamed: \d+|index", name))
         ]
 
-    if "cell" not in sources:
-        if label := next((label for label in ("sector", "site") if label in sources), None):
-            sources["cell"] = sources.pop(label)
-        elif texts := [name for name in unused() if not holds_numbers(frame[name])]:
-            keys = frame.iloc[:5000][[sources[part].value for part in TIME_PARTS if part in sources]]
-            repeats = keys.duplicated().sum()
-            apart = [name for name in texts if 2 * keys.join(frame[name]).duplicated().sum() < repeats]
-            if apart and repeats > len(keys) / 4:
-                sources["cell"] = Source(apart[0])
-
+    if "cell" not in sources and not vocabulary.column_per_cell:
+        _find_cell(layout, [name for name in candidates() if not holds_numbers(frame[name])])
     measures = [name for name in MEASURES if name in sources]
     if "cell" not in sources and len(measures) == 1 and (source := sources[measures[0]]).rivals:
-        return Layout(sheet, sources, cell_columns=[n for n in header if n in (source.value, *source.rivals)])
-    if measures:
-        return Layout(sheet, sources)
-    numeric = [name for name in unused() if holds_numbers(frame[name])]
-    if not numeric or (len(numeric) > 1 and "cell" in sources):
-        raise InputError(
-            f"{sheet.path}: no column is known as demand or as a counter among {some(header, 30)}. "
-            "Name one with celltwin import --map demand=COLUMN (in a scenario, demand.column)."
+        layout.cell_columns = [name for name in header if name in (source.value, *source.rivals)]
+    elif not measures:
+        numeric = [name for name in candidates() if holds_numbers(frame[name])]
+        if not numeric or (len(numeric) > 1 and "cell" in sources):
+            raise InputError(
+                f"{sheet.path}: no column is known as demand or as a counter among {some(header, 30)}. "
+                f"Name one with {sheet.remedy.map('demand')}."
+            )
+        sources["demand"] = Source(numeric[0])
+        layout.cell_columns = numeric if len(numeric) > 1 else []
+    elif not sources.keys() & DEMANDS:
+        _find_traffic(layout, vocabulary, candidates())
+    return layout
+
+
+def _find_cell(layout: Layout, texts: list[str]) -> None:
+    """With no column known as the cell, it is one of `texts` that tells rows apart, or the sector or site."""
+    frame, sources = layout.sheet.frame.iloc[:5000], layout.sources
+    keys = frame[[sources[key].value for key in (*TIME_PARTS, *LABELS) if key in sources]]
+    repeats = keys.duplicated().sum()
+    apart = [name for name in texts if 2 * keys.join(frame[name]).duplicated().sum() < repeats]
+    if apart and repeats > len(keys) / 4:
+        sources["cell"] = Source(apart[0])
+    elif label := next((label for label in ("sector", "site") if label in sources), None):
+        sources["cell"] = sources.pop(label)
+
+
+def _find_traffic(layout: Layout, vocabulary: Vocabulary, names: list[str]) -> None:
+    """A volume that states no direction is no dl_volume_mb, but it is a shape of demand."""
+    never = vocabulary.rules["dl_volume_mb"]["never"]
+    fitting = [name for name in names if "volume" in words_of(name) and words_of(name).isdisjoint(never)]
+    if fitting := [name for name in fitting if holds_numbers(layout.sheet.frame[name])]:
+        best, *rivals = sorted(fitting, key=lambda name: len(words_of(name)))
+        layout.sources["demand"] = Source(best, rivals=tuple(rivals))
+        layout.notes.append(
+            f"{best!r} names no direction, so it was taken as demand. If it is the downlink's volume, give "
+            f"{layout.sheet.remedy.map('dl_volume_mb', f'{best}:UNIT')}."
         )
-    sources["demand"] = Source(numeric[0])
-    return Layout(sheet, sources, cell_columns=numeric if len(numeric) > 1 else [])
 
 
 def _name_milan(sheet: Sheet) -> Sheet:
@@ -147,7 +183,7 @@ def _settle_time(sheet: Sheet, sources: dict[str, Source]) -> None:
         elif not sources.keys() & _CLOCK_PARTS_MS:
             raise InputError(
                 f"{sheet.path}: no column is known as the time among {some(list(sheet.frame.columns), 30)}. "
-                "Call it 'time', or name it with celltwin import --map time=COLUMN."
+                f"Call it 'time', or name it with {sheet.remedy.map('time')}."
             )
 
 
@@ -161,7 +197,7 @@ def read_rows(layout: Layout, date_order: str | None, decimal: str | None) -> No
     rows = pd.DataFrame({"time": _times(layout, date_order)}, index=sheet.frame.index)
     for label in LABELS:
         if label in sources:
-            rows[label] = as_labels(sheet.frame[sources[label].value])
+            rows[label] = joined_labels(sheet, sources[label].columns)
     if "cell" not in rows:
         stem = sheet.path.name.partition(".")[0]
         rows["cell"] = as_labels(sheet.frame.get(SHEET_NAME, pd.Series(stem, index=rows.index)))

@@ -49,7 +49,7 @@ def _decimal_marks(text: pa.Array) -> set[str]:
     return marks
 
 
-def _sample(column: pd.Series) -> pd.Series:
+def sample(column: pd.Series) -> pd.Series:
     return column.iloc[:: len(column) // _SAMPLE_ROWS + 1]
 
 
@@ -57,17 +57,32 @@ def holds_numbers(column: pd.Series) -> bool:
     """Whether most of what is filled in is numeric."""
     if pd.api.types.is_numeric_dtype(column):
         return True
-    text = pc.replace_substring_regex(pa.array(_sample(column).dropna().astype("str")), _PADDING, "")
+    text = pc.replace_substring_regex(pa.array(sample(column).dropna().astype("str")), _PADDING, "")
     filled = text.filter(pc.invert(pc.match_substring_regex(text, _BLANK)))
     numeric = pc.match_substring_regex(filled, r"^[-+]?[\d.,]+([eE][-+]?\d+)?%?$")
     return 2 * (pc.sum(numeric).as_py() or 0) > len(filled)
 
 
-def read_numbers(sheet: Sheet, names: Iterable[str], decimal: str | None = None) -> dict[str, Floats]:
-    """The named columns as numbers, with NaN for blanks. "12%" is 0.12."""
+def words_in(column: pd.Series) -> NDArray[np.bool_]:
+    """Where there is text with no digit in it that does not stand for a blank."""
+    text = pc.replace_substring_regex(_text(column), _PADDING, "")
+    return ~pc.fill_null(pc.match_substring_regex(text, rf"{_BLANK}|\d"), True).to_numpy(zero_copy_only=False)
+
+
+def read_numbers(
+    sheet: Sheet,
+    names: Iterable[str],
+    decimal: str | None = None,
+    *,
+    lenient: bool = False,
+) -> dict[str, Floats]:
+    """The named columns as numbers, with NaN for blanks. "12%" is 0.12.
+
+    If `lenient`, what is no number is NaN too, instead of being refused.
+    """
     columns = {name: sheet.frame[name] for name in names}
     written = [name for name, column in columns.items() if not pd.api.types.is_numeric_dtype(column)]
-    marks = {name: _decimal_marks(_text(_sample(columns[name]))) for name in written}
+    marks = {name: _decimal_marks(_text(sample(columns[name]))) for name in written}
     in_file = set().union(*marks.values())
 
     def read(name: str) -> Floats:
@@ -77,8 +92,8 @@ def read_numbers(sheet: Sheet, names: Iterable[str], decimal: str | None = None)
         else:
             text = _text(column)
             evident = marks[name] if len(marks[name]) == 1 else in_file
-            mark = decimal or (min(evident) if len(evident) == 1 else _unproven_mark(sheet, name, text))
-            values = _parse(sheet, name, text, mark)
+            mark = decimal or (min(evident) if len(evident) == 1 else "." if lenient else None)
+            values = _parse(sheet, name, text, mark or _unproven_mark(sheet, name, text), lenient)
             if column.dtype == object:
                 held = np.array([isinstance(value, Number) for value in column], dtype=bool)
                 values = np.where(held, column.where(held).to_numpy(np.float64), values)
@@ -100,12 +115,11 @@ def _unproven_mark(sheet: Sheet, name: str, text: pa.Array) -> str:
     row = pc.index(unclear, True).as_py()
     raise InputError(
         f"{sheet.place(sheet.frame.index[row])}: {text[row].as_py()!r} in column {name!r} "
-        "could have a decimal mark or a thousands separator. "
-        'Settle it with celltwin import --decimal "." or --decimal ",".'
+        f"could have a decimal mark or a thousands separator. Settle it with {sheet.remedy.decimal}."
     )
 
 
-def _parse(sheet: Sheet, name: str, written: pa.Array, decimal: str) -> Floats:
+def _parse(sheet: Sheet, name: str, written: pa.Array, decimal: str, lenient: bool) -> Floats:
     group = "," if decimal == "." else "."
 
     def plain(text: pa.Array) -> pa.Array:
@@ -128,7 +142,10 @@ def _parse(sheet: Sheet, name: str, written: pa.Array, decimal: str) -> Floats:
     text = pc.if_else(pc.match_substring_regex(text, _BLANK), None, text)
     percent = pc.fill_null(pc.ends_with(text, "%"), False).to_numpy(zero_copy_only=False)
     text = plain(pc.utf8_rtrim(text, "%°"))
-    if (row := pc.index(pc.match_substring_regex(text, _PLAIN), False).as_py()) >= 0:
+    readable = pc.match_substring_regex(text, _PLAIN)
+    if lenient:
+        text = pc.if_else(readable, text, None)
+    elif (row := pc.index(readable, False).as_py()) >= 0:
         raise InputError(
             f"{sheet.place(sheet.frame.index[row])}: {written[row].as_py()!r} in column {name!r} "
             f"is not a number with {decimal!r} as its decimal mark. Correct it or leave it blank."

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from celltwin.data.errors import InputError
+from celltwin.data.remedies import EXPORT, Remedy
 from celltwin.data.text import decode, read_bytes
 
 Row = Sequence[Any]
@@ -36,6 +37,7 @@ class Sheet:
     headed: bool = True
     remarks: list[Row] = field(default_factory=list)
     """The file's other rows, such as titles and a sheet of documentation. They may state units."""
+    remedy: Remedy = EXPORT
 
     def place(self, row: object) -> str:
         return f"{self.path}, {row if isinstance(row, str) else f'line {row}'}"
@@ -43,8 +45,11 @@ class Sheet:
     def rows(self, keep: Any) -> "Sheet":
         return self if keep.all() else replace(self, frame=self.frame[keep])
 
+    def without(self, names: Iterable[str]) -> "Sheet":
+        return replace(self, frame=self.frame.drop(columns=list(names), errors="ignore"))
 
-def read_sheets(path: Path, is_known: IsKnown) -> list[Sheet]:
+
+def read_sheets(path: Path, is_known: IsKnown, remedy: Remedy) -> list[Sheet]:
     """The tables in a file. A table's header is the early row with the most names that `is_known`."""
     content = read_bytes(path)
     if content.startswith(b"PAR1"):
@@ -53,7 +58,7 @@ def read_sheets(path: Path, is_known: IsKnown) -> list[Sheet]:
         sheets = _workbook(path, content, is_known)
     else:
         sheets = [_delimited(path, decode(content, path), is_known)]
-    if not (sheets := [sheet for sheet in sheets if not sheet.frame.empty]):
+    if not (sheets := [replace(sheet, remedy=remedy) for sheet in sheets if not sheet.frame.empty]):
         raise InputError(f"{path}: there are no rows of data in it.")
     return sheets
 
@@ -74,6 +79,14 @@ def as_labels(column: pd.Series) -> pd.Series:
     names = [spelling.setdefault(name.casefold(), name) for name in map(clean_text, written)]
     merged, categories = pd.factorize(np.array(names, dtype=object))
     return pd.Series(pd.Categorical.from_codes(merged[codes], categories.astype(str)), index=column.index)
+
+
+def joined_labels(sheet: Sheet, names: Sequence[str]) -> pd.Series:
+    """One or more columns as one name for each row."""
+    first, *rest = (as_labels(sheet.frame[name]) for name in names)
+    for other in rest:
+        first = as_labels((first.astype("str") + "_" + other.astype("str")).str.strip("_"))
+    return first
 
 
 def _find_header(rows: Sequence[Row], is_known: IsKnown) -> tuple[tuple[int, int, int], int]:

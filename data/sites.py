@@ -7,36 +7,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from celltwin.data.bands import (
-    BANDS,
-    BANDWIDTH_MHZ_BY_PRBS,
-    band_of_earfcn,
-    earfcn_mhz,
-    named_mhz,
-    usual_bandwidth_mhz,
-)
-from celltwin.data.columns import Source, Vocabulary, unit_sizes
-from celltwin.data.coverage import some
+from celltwin.data.bands import BANDWIDTH_MHZ_BY_PRBS
+from celltwin.data.carriers import fill_bandwidths, name_carriers
+from celltwin.data.columns import Vocabulary
 from celltwin.data.errors import InputError
-from celltwin.data.numbers import read_numbers
-from celltwin.data.sheets import Sheet, as_labels, read_sheets
+from celltwin.data.remedies import SITE_TABLE
+from celltwin.data.sectors import sectors_by_azimuth, sectors_by_name
+from celltwin.data.site_columns import SiteSheet
 
 COLUMNS = (
     *("cell", "site", "sector", "x_m", "y_m", "azimuth_deg", "height_m", "tilt_deg", "tx_power_dbm"),
     *("carrier", "frequency_mhz", "bandwidth_mhz"),
 )
 EARTH_RADIUS_M = 6_371_000.0
-_LABELS = ("cell", "site", "sector", "band")
-_SAME_SECTOR_DEG = 55.0
-_RANGES = {
-    "latitude": (-90, 90),
-    "longitude": (-180, 360),
-    "azimuth_deg": (-360, 360),
-    "height_m": (0, 1000),
-    "tilt_deg": (-30, 90),
-    "tx_power_dbm": (0, 60),
-    "frequency_mhz": (400, 7000),
-}
+Area = tuple[float, float, float, float]
+_AZIMUTHS_DEG = (60.0, 180.0, 300.0)
 
 
 @dataclass(frozen=True)
@@ -48,92 +33,50 @@ class SiteTable:
 
 
 def read_sites(
-    path: Path,
-    area: tuple[float, float, float, float] | None = None,
-    *,
-    columns: Mapping[str, str] | None = None,
+    path: Path, area: Area | None = None, *, columns: Mapping[str, str] | None = None
 ) -> SiteTable:
-    """Reads a site table. `area` is west, south, east and north, in the table's own coordinates."""
-    vocabulary = Vocabulary("sites", columns)
-    sheets = read_sheets(Path(path), vocabulary.is_known)
-    sheet = max(
-        sheets, key=lambda sheet: (sum(map(vocabulary.is_known, sheet.frame.columns)), len(sheet.frame))
-    )
-    alike = [other.frame for other in sheets if other.frame.columns.equals(sheet.frame.columns)]
-    sheet = Sheet(sheet.path, pd.concat(alike), sheet.name, sheet.separator)
+    """Reads a site table. `area` is west, south, east and north, in the table's own coordinates.
+
+    `columns` maps tidy names to the file's own, as "Column" or "Column:unit".
+    """
     notes: list[str] = []
-    cells = read_site_columns(sheet, vocabulary, notes)
-    cells = place_in_metres(sheet, cells, area, notes)
-    name_carriers(sheet, cells, notes)
+    table = SiteSheet.open(Path(path), Vocabulary("sites", columns), SITE_TABLE, notes)
+    # What is wrong with a row outside the area is of no concern, so the area is cut first.
+    places = places_in_metres(table, area)
+    table.keep(table.sheet.frame.index.isin(places.index))
+    other_names = [name for name in table.identifiers() if table.vocabulary.goes_by("cell", name)]
+    cells = table.read(also_used=other_names).assign(**places)
+    name_carriers(table, cells)
+    fill_bandwidths(cells, notes)
+    cells["tx_power_dbm"] = cell_power_dbm(table, cells)
+    cells["azimuth_deg"] = cells.get("azimuth_deg", np.nan) % 360
     _name_sites(cells)
-    cells = _name_sectors(cells, notes)
-    _name_cells(cells)
+    cells = _without_repeats(table, cells)
+    names = _given_names(table, cells, other_names)
+    if names or "sector" in cells:
+        _note_lone_cells(cells, notes)
+    else:
+        cells = _with_whole_sites(cells, notes)
+    derived = "sector" not in cells
+    _name_sectors(cells)
+    _name_cells(cells, names)
+    # A name must not mean a cell and another cell's sector, and the file's names of sectors stay.
+    misleading = cells["cell"].isin(cells["sector"]) & cells["cell"].ne(cells["sector"])
+    if derived and ("sector" in table.sources or misleading.any()):
+        cells["sector"] = cells.groupby("sector")["cell"].transform("first")
     return SiteTable(cells.reindex(columns=COLUMNS).reset_index(drop=True), tuple(notes))
 
 
-def read_site_columns(sheet: Sheet, vocabulary: Vocabulary, notes: list[str]) -> pd.DataFrame:
-    """The columns that a site table may have, under their tidy names and in their tidy units."""
-    sources = vocabulary.match(sheet.path, list(sheet.frame.columns))
-    used = [source.value for source in sources.values()]
-    labels = {name: as_labels(sheet.frame[name]).astype("str") for name in used}
-    is_record = pd.Series(False, index=sheet.frame.index)
-    for texts in labels.values():
-        is_record |= texts.ne("")
-    for name, texts in labels.items():
-        is_record &= texts.ne(name) & ~texts.str.fullmatch(r"(?i)(grand )?totals?:?")
-    sheet = sheet.rows(is_record)
-    cells = pd.DataFrame(
-        {key: labels[sources[key].value][is_record] for key in _LABELS if key in sources}, sheet.frame.index
-    )
-    numeric = {target: source for target, source in sources.items() if target not in _LABELS}
-    if "bandwidth_mhz" in numeric:
-        name = numeric["bandwidth_mhz"].value
-        bare = labels[name][is_record].str.replace(r"(?i)\s*m(hz)?$|^cell_bw_n", "", regex=True)
-        sheet = Sheet(sheet.path, sheet.frame.assign(**{name: bare}), separator=sheet.separator)
-    numbers = read_numbers(sheet, [source.value for source in numeric.values()])
-    for target, source in numeric.items():
-        cells[target] = _in_tidy_unit(target, source, numbers[source.value], vocabulary.kind(target))
-    if parts := [
-        name for name in ("mechanical_tilt", "electrical_tilt") if name in cells and "tilt_deg" not in cells
-    ]:
-        cells["tilt_deg"] = cells[parts].sum(axis=1, min_count=1)
-    for target, (low, high) in _RANGES.items():
-        if target in cells and (wrong := cells[target][(cells[target] < low) | (cells[target] > high)]).size:
-            raise InputError(
-                f"{sheet.place(wrong.index[0])}: {target} is {wrong.iloc[0]:g}, outside {low} to {high}. "
-                "Correct it, or put the column's unit in its name, as in 'Power (W)'."
-            )
-    if left_out := [name for name in sheet.frame.columns if name not in used]:
-        notes.append(f"Columns left out: {some(left_out, 12)}.")
-    return cells
-
-
-def _in_tidy_unit(target: str, source: Source, values: np.ndarray, kind: str | None) -> np.ndarray:
-    if source.unit == "W":
-        return 30 + 10 * np.log10(np.maximum(values, 1e-9))
-    if source.unit:
-        return values * unit_sizes(kind)[source.unit]
-    if target == "bandwidth_mhz":
-        if np.isin(values, (6, 25, 50, 75, 100)).any():  # Counts of resource blocks.
-            return np.array([BANDWIDTH_MHZ_BY_PRBS.get(value, value) for value in values])
-        return np.where(values >= 1400, values / 1000, values)
-    return values
-
-
-def place_in_metres(
-    sheet: Sheet, cells: pd.DataFrame, area: tuple[float, float, float, float] | None, notes: list[str]
-) -> pd.DataFrame:
-    pair = next(
-        (list(pair) for pair in (("longitude", "latitude"), ("x_m", "y_m")) if set(pair) <= set(cells)), None
-    )
-    if pair is None:
-        raise InputError(
-            f"{sheet.path}: a site table needs columns latitude and longitude, or x_m and y_m. "
-            f"It has {some(list(sheet.frame.columns), 30)}."
-        )
-    unplaced = cells[pair].isna().any(axis=1)
-    if pair[0] == "longitude":
-        unplaced |= cells[pair].eq(0).all(axis=1) & (cells[pair].abs().max(axis=None) > 1)
+def places_in_metres(table: SiteSheet, area: Area | None) -> pd.DataFrame:
+    """`x_m` and `y_m` of the rows that have a position, and lie in the area."""
+    sheet, notes = table.sheet, table.notes
+    if (pair := table.position()) is None:
+        raise table.lacks_position()
+    places = pd.DataFrame({axis: table.numbers(axis) for axis in pair}, sheet.frame.index)
+    in_degrees = pair[0] == "longitude"
+    unplaced = places.isna().any(axis=1)
+    if in_degrees:
+        unplaced |= places.eq(0).all(axis=1) & (places.abs().max(axis=None) > 1)
     if unplaced.all():
         raise InputError(f"{sheet.path}: no row has a position.")
     if unplaced.any():
@@ -141,8 +84,7 @@ def place_in_metres(
             f"{unplaced.sum():,} rows without a position were left out, "
             f"the first at {sheet.place(unplaced.idxmax())}."
         )
-    cells = cells[~unplaced]
-    east, north = (cells[name] for name in pair)
+    east, north = (places[axis][~unplaced] for axis in pair)
     if area:
         inside = east.between(area[0], area[2]) & north.between(area[1], area[3])
         if not inside.any():
@@ -150,85 +92,46 @@ def place_in_metres(
                 f"{sheet.path}: no cell is in network.area {list(area)}. As west, south, east, north, "
                 f"the table spans [{east.min():.7g}, {north.min():.7g}, {east.max():.7g}, {north.max():.7g}]."
             )
-        notes.append(f"The area holds {inside.sum():,} of {len(cells):,} cells.")
-        cells, east, north = cells[inside], east[inside], north[inside]
-    cells = cells.copy()
+        notes.append(f"The area holds {inside.sum():,} of {len(east):,} cells.")
+        east, north = east[inside], north[inside]
     if (
-        pair[0] == "x_m"
+        not in_degrees
         and 0 < max(np.ptp(east), np.ptp(north)) < 5
         and max(east.abs().max(), north.abs().max()) <= 180
     ):
+        x, y = (table.sources[axis].value for axis in pair)
         raise InputError(
-            f"{sheet.path}: x and y span under 5 m. If they are degrees, call them longitude and latitude."
+            f"{sheet.path}: x and y span under 5 m. If they are degrees, give "
+            f"{sheet.remedy.map('longitude', x)} and {sheet.remedy.map('latitude', y)}."
         )
     centre_east, centre_north = ((values.min() + values.max()) / 2 for values in (east, north))
-    if pair[0] == "longitude":
-        cells["x_m"] = EARTH_RADIUS_M * np.radians(east - centre_east) * np.cos(np.radians(centre_north))
-        cells["y_m"] = EARTH_RADIUS_M * np.radians(north - centre_north)
+    if in_degrees:
+        east = EARTH_RADIUS_M * np.radians(east - centre_east) * np.cos(np.radians(centre_north))
+        north = EARTH_RADIUS_M * np.radians(north - centre_north)
         notes.append(f"x and y are metres from latitude {centre_north:.5f}, longitude {centre_east:.5f}.")
     elif max(abs(centre_east), abs(centre_north)) > 100_000:
-        cells["x_m"], cells["y_m"] = east - centre_east, north - centre_north
+        east, north = east - centre_east, north - centre_north
         notes.append(f"x and y are metres from the grid reference {centre_east:.0f}, {centre_north:.0f}.")
-    return cells
+    return pd.DataFrame({"x_m": east, "y_m": north})
 
 
-def name_carriers(sheet: Sheet, cells: pd.DataFrame, notes: list[str]) -> None:
-    """Gives each cell a carrier, and each carrier one frequency and one bandwidth."""
-    given = cells.reindex(columns=["band", "earfcn", "frequency_mhz", "bandwidth_mhz"])
-    given["band"] = cells.get("band", "")
-    names, frequencies_mhz = [], []
-    for place, band, earfcn, mhz, _ in given.itertuples():
-        name = f"B{band}" if band.isdigit() and int(band) < 100 else f"L{band}" if band.isdigit() else band
-        if pd.notna(earfcn):
-            if (mhz := earfcn_mhz(earfcn)) is None:
-                raise InputError(
-                    f"{sheet.place(place)}: {earfcn:g} is not a downlink EARFCN of a known LTE band."
-                )
-            name = name or f"B{band_of_earfcn(earfcn)}_{earfcn:.0f}"
-        elif pd.notna(mhz):
-            name = name or f"L{mhz:g}".replace(".", "_")
-        else:
-            mhz = named_mhz(name) or np.nan
-        names.append(name)
-        frequencies_mhz.append(mhz)
-    cells["carrier"], cells["frequency_mhz"] = names, frequencies_mhz
-    # Two channels of one band are two carriers.
-    several = (
-        cells.groupby("carrier")["frequency_mhz"].transform("nunique").gt(1) & cells["frequency_mhz"].notna()
-    )
-    cells.loc[several, "carrier"] += "_" + cells["frequency_mhz"][several].map("{:.0f}".format).astype("str")
-    if cells["carrier"].ne("").any() and (bare := cells["carrier"].eq("")).any():
+def cell_power_dbm(table: SiteSheet, cells: pd.DataFrame) -> pd.Series:
+    """The stated power, else that of the reference signal on each of the cell's subcarriers."""
+    given = cells.reindex(columns=["tx_power_dbm", "rs_power_dbm", "bandwidth_mhz"])
+    power_dbm = given["tx_power_dbm"]
+    if not (wanted := power_dbm.isna() & given["rs_power_dbm"].notna()).any():
+        return power_dbm
+    prbs = given["bandwidth_mhz"].round(1).map({mhz: prbs for prbs, mhz in BANDWIDTH_MHZ_BY_PRBS.items()})
+    source = table.sources["rs_power_dbm"]
+    if (unknown := wanted & prbs.isna()).any():
         raise InputError(
-            f"{sheet.place(bare.idxmax())}: this cell has no band or EARFCN, though others have. Fill it in."
+            f"{table.sheet.place(unknown.idxmax())}: {source} gives the cell's power only with its "
+            f"bandwidth. Add that, or give {table.sheet.remedy.map('ignore', source.value)}."
         )
-    if tdd := sorted(
-        {n for earfcn in given["earfcn"].dropna().unique() if (n := band_of_earfcn(earfcn)) and BANDS[n].tdd}
-    ):
-        notes.append(f"TDD band {', '.join(map(str, tdd))} is simulated as if all its time were downlink.")
-
-    stated_mhz = given["bandwidth_mhz"].round(1)
-    if (wrong := stated_mhz[stated_mhz.notna() & ~stated_mhz.isin(BANDWIDTH_MHZ_BY_PRBS.values())]).size:
-        raise InputError(
-            f"{sheet.place(wrong.index[0])}: LTE has no {wrong.iloc[0]:g} MHz carrier. "
-            "Use 1.4, 3, 5, 10, 15 or 20."
-        )
-    cells["bandwidth_mhz"] = np.nan
-    assumed = []
-    for carrier, own in cells.groupby("carrier"):
-        stated = stated_mhz[own.index].dropna()
-        frequency_mhz = own["frequency_mhz"].median() if own["frequency_mhz"].notna().any() else np.nan
-        width_mhz = stated.mode().max() if stated.size else np.nan
-        if stated.nunique() > 1:
-            notes.append(
-                f"{carrier or 'The carrier'} has cells of several widths. "
-                f"All were given the commonest, {width_mhz:g} MHz."
-            )
-        if stated.empty and pd.notna(frequency_mhz):
-            width_mhz = usual_bandwidth_mhz(frequency_mhz)
-            assumed.append(f"{carrier} {width_mhz:g} MHz")
-        cells.loc[own.index, ["frequency_mhz", "bandwidth_mhz"]] = frequency_mhz, width_mhz
-    if assumed:
-        notes.append(f"Bandwidths were assumed: {some(assumed, 16)}.")
+    power_dbm = power_dbm.fillna(given["rs_power_dbm"] + 10 * np.log10(12 * prbs))
+    table.check_range(power_dbm, f"{source} on every subcarrier")
+    table.notes.append(f"The power of {wanted.sum():,} cells is {source} on every subcarrier.")
+    return power_dbm
 
 
 def _name_sites(cells: pd.DataFrame) -> None:
@@ -249,48 +152,76 @@ def _name_sites(cells: pd.DataFrame) -> None:
     cells["site"] = names
 
 
-def _name_sectors(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """A sector is a site's cells that point the same way, with at most one on each carrier."""
-    cells["azimuth_deg"] = cells.get("azimuth_deg", np.nan) % 360
-    same = ["site", "carrier", "azimuth_deg"]
-    copies = cells.duplicated(same) & cells["azimuth_deg"].notna() & cells["carrier"].ne("")
-    copies |= cells.duplicated()
+def _without_repeats(table: SiteSheet, cells: pd.DataFrame) -> pd.DataFrame:
+    """A row repeats another only if all that was read and every id are the same."""
+    copies = pd.concat([cells, table.identifiers()], axis=1, ignore_index=True).duplicated()
     if copies.any():
-        notes.append(f"{copies.sum():,} cells that repeat another's site, carrier and azimuth were left out.")
+        table.notes.append(
+            f"{copies.sum():,} rows that repeat another were left out, "
+            f"the first at {table.sheet.place(copies.idxmax())}."
+        )
+        table.keep(~copies)
         cells = cells[~copies].copy()
-    if "sector" in cells and cells["sector"].ne("").all():
-        shared = cells.groupby("sector")["site"].transform("nunique").gt(1) | cells["sector"].str.len().lt(3)
-        cells["sector"] = cells["sector"].where(~shared, cells["site"] + "-" + cells["sector"])
-        return cells
-    sectors: dict[str, list[tuple[float, set[str]]]] = {}
-    names = {}
-    # The carrier with the most cells on a site lays out its sectors, clockwise from north.
-    rank = -cells.groupby(["site", "carrier"])["site"].transform("size")
-    ordered = cells.assign(rank=rank).sort_values(["rank", "carrier", "azimuth_deg"], kind="stable")
-    for place, site, carrier, azimuth_deg in ordered[same].itertuples():
-        known = sectors.setdefault(site, [])
-        apart_deg = [
-            np.inf if carrier in carriers else np.nan_to_num(abs((azimuth_deg - first_deg + 180) % 360 - 180))
-            for first_deg, carriers in known
-        ]
-        if min(apart_deg, default=np.inf) > _SAME_SECTOR_DEG:
-            known.append((azimuth_deg, set()))
-            apart_deg.append(0.0)
-        number = int(np.argmin(apart_deg))
-        known[number][1].add(carrier)
-        names[place] = f"{site}-{number + 1}"
-    cells["sector"] = pd.Series(names)
+    twins = cells.duplicated(["site", "carrier", "azimuth_deg"]) & cells["azimuth_deg"].notna()
+    if twins.any():
+        table.notes.append(
+            f"{twins.sum():,} cells have another's site, carrier and azimuth, the first at "
+            f"{table.sheet.place(twins.idxmax())}. Their rows differ, so they were kept, and interfere."
+        )
     return cells
 
 
-def _name_cells(cells: pd.DataFrame) -> None:
-    """Keeps the file's names where they tell the cells apart."""
-    choices = [cells["cell"]] if "cell" in cells else []
+def _given_names(table: SiteSheet, cells: pd.DataFrame, other_names: list[str]) -> list[pd.Series]:
+    """The columns that may name the cells, best first. A sector's id that no two cells share is one."""
+    names = [cells["cell"]] if "cell" in cells else []
     if "eci" in cells and cells["eci"].notna().all():
-        choices.append(cells["eci"].map("{:.0f}".format))
-    if "cell" in cells and cells["cell"].ne("").all():
-        choices.append(cells["site"] + "_" + cells["cell"])
+        names.append(cells["eci"].map("{:.0f}".format))
+    if "cell" in cells and not table.sources["cell"].mapped:
+        names += [ids for _, ids in table.identifiers()[other_names].items()]
+    sector = table.sources.get("sector")
+    if not names and sector and not sector.mapped and sector.value.lower().endswith("id"):
+        ids = cells["sector"]
+        if ids.is_unique and ids.str.len().min() >= 3 and "azimuth_deg" in table.sources:
+            names.append(cells.pop("sector"))
+    return names
+
+
+def _note_lone_cells(cells: pd.DataFrame, notes: list[str]) -> None:
+    if (lone := cells["azimuth_deg"].isna() & ~cells["site"].duplicated(keep=False)).any():
+        notes.append(
+            f"{lone.sum():,} cells are alone on their site and have no azimuth. Each covers one sector only."
+        )
+
+
+def _with_whole_sites(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """A row that names no cell, sector or direction stands for a site, which covers the circle."""
+    whole = cells["azimuth_deg"].isna() & ~cells.duplicated(["site", "carrier"], keep=False)
+    if not whole.any():
+        return cells
+    notes.append(f"{whole.sum():,} rows name no cell, sector or azimuth, so each became three sectors.")
+    counts = np.where(whole, len(_AZIMUTHS_DEG), 1)
+    cells = cells.iloc[np.repeat(np.arange(len(cells)), counts)].reset_index(drop=True)
+    cells.loc[np.repeat(whole.to_numpy(), counts), "azimuth_deg"] = np.tile(_AZIMUTHS_DEG, whole.sum())
+    return cells
+
+
+def _numbered_apart(names: pd.Series, repeat: pd.Series) -> pd.Series:
+    return names.where(repeat == 0, names + "." + (repeat + 1).astype("str"))
+
+
+def _name_sectors(cells: pd.DataFrame) -> None:
+    if "sector" in cells and cells["sector"].ne("").all():
+        cells["sector"] = sectors_by_name(cells["site"], cells["sector"])
+        repeat = cells.groupby(["sector", "carrier"]).cumcount().where(cells["carrier"].ne(""), 0)
+        cells["sector"] = _numbered_apart(cells["sector"], repeat)
+    else:
+        cells["sector"] = sectors_by_azimuth(cells["site"], cells["carrier"], cells["azimuth_deg"])
+
+
+def _name_cells(cells: pd.DataFrame, given: list[pd.Series]) -> None:
+    """Keeps the file's names where they tell the cells apart."""
+    choices = [names for names in given if names.ne("").all()]
+    choices += [cells["site"] + "_" + names for names in choices]
     made = (cells["sector"] + "-" + cells["carrier"]).str.rstrip("-")
-    repeat = made.groupby(made).cumcount()
-    choices.append(made.where(repeat == 0, made + "." + (repeat + 1).astype("str")))
-    cells["cell"] = next(names for names in choices if names.is_unique and names.ne("").all())
+    choices.append(_numbered_apart(made, made.groupby(made).cumcount()))
+    cells["cell"] = next(names for names in choices if names.is_unique)

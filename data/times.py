@@ -14,6 +14,7 @@ from celltwin.data.sheets import Sheet, clean_text
 
 Times = NDArray[np.datetime64]
 MINUTE_MS, HOUR_MS, DAY_MS = 60_000, 3_600_000, 86_400_000
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 UNDATED_START = np.datetime64("2024-03-04", "ms")
 """The Monday on which a trace without dates starts."""
 
@@ -106,11 +107,11 @@ class TimeReader:
         clock_ms = np.where(parts["hour"].isna(), 0, _clock_ms(parts))
 
         def read(order: str) -> Times:
-            year_first = first > 31
+            year_first = (first > 31) | (order == "ymd")
             day, month = (first, middle) if order == "dmy" else (middle, first)
-            year = first.where(year_first, last.where(last > 99, last + 2000))
+            year = first.where(year_first, last)
             fields = {
-                "year": year,
+                "year": year.where(year > 99, year + 2000),
                 "month": middle.where(year_first, month),
                 "day": last.where(year_first, day),
             }
@@ -121,6 +122,11 @@ class TimeReader:
             return read(self.date_order)
         readings = {order: read(order) for order in ("dmy", "mdy")}
         valid = {order: int((~np.isnat(times)).sum()) for order, times in readings.items()}
+        short = (parts["first"].str.len() == 2) & (parts["last"].str.len() == 2) & (first <= 31)
+        if short.any() and (~np.isnat(by_year := read("ymd"))).sum() >= max(*valid.values(), 1):
+            rivals = [times for order, times in readings.items() if valid[order] == max(valid.values())]
+            if self._year_is_first(name, text[short].iloc[0], by_year, rivals):
+                return by_year
         if valid["dmy"] != valid["mdy"] or np.array_equal(readings["dmy"], readings["mdy"], equal_nan=True):
             return readings[max(valid, key=valid.__getitem__)]
         # Hourly records of the 1st to the 7th of March are not records of the 3rd of January to July.
@@ -130,15 +136,38 @@ class TimeReader:
                 if days.size > 1 and (days[-1] - days[0]).astype(int) < 14:
                     self.notes.append(
                         f"Dates were read as {'day' if order == 'dmy' else 'month'} first, which alone "
-                        f"puts them close together ({days[0]} to {days[-1]}). --date-order overrides that."
+                        f"puts them close together ({days[0]} to {days[-1]}). "
+                        f"{self.sheet.remedy.date_order.format('mdy' if order == 'dmy' else 'dmy')} "
+                        "overrides that."
                     )
                     return times
         example = text[(readings["dmy"] != readings["mdy"]) & ~np.isnat(readings["dmy"])].iloc[0]
-        raise InputError(
-            f"{self.sheet.path}: in column {name!r}, {example!r} could have the day or the month first, "
-            "and no other date tells. Give --date-order dmy or --date-order mdy "
-            "(in a scenario, demand.date_order)."
+        raise self._unclear(name, example, "the day or the month", ("dmy", "mdy"))
+
+    def _year_is_first(self, name: str, example: str, by_year: Times, rivals: list[Times]) -> bool:
+        """Dates like 25-04-13 and 25-04-14 are a day apart rather than a year."""
+        own_days, other_days = _span_days(by_year), min(map(_span_days, rivals))
+        if 2 * own_days < other_days:
+            self.notes.append(
+                f"Dates like {example!r} were read as year first, which alone puts them close together. "
+                f"{self.sheet.remedy.date_order.format('dmy')} overrides that."
+            )
+            return True
+        # With points or slashes the year is last by custom. With dashes there is no custom.
+        if example[2] == "-" and own_days <= 2 * other_days and not np.array_equal(by_year, rivals[0], True):
+            raise self._unclear(name, example, "the year, the day or the month", DATE_ORDERS)
+        return False
+
+    def _unclear(self, name: str, example: str, parts: str, orders: tuple[str, ...]) -> InputError:
+        return InputError(
+            f"{self.sheet.path}: in column {name!r}, {example!r} could have {parts} first, and no other "
+            f"date tells. Give {' or '.join(map(self.sheet.remedy.date_order.format, orders))}."
         )
+
+
+def _span_days(times: Times) -> float:
+    days = times[~np.isnat(times)].astype("datetime64[D]").astype(np.int64)
+    return float(np.ptp(days)) if days.size else np.inf
 
 
 def _month_in_figures(text: str) -> str:

@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from celltwin.data.counters import DEMANDS, read_counters
-from celltwin.data.coverage import Floats, Grid, by_time_of_day
+from celltwin.data.counters import read_counters
+from celltwin.data.coverage import Floats, Grid, by_time_of_day, show_time
 from celltwin.data.errors import InputError
+from celltwin.data.layout import DEMANDS
+from celltwin.data.remedies import TRACE
 from celltwin.data.times import DAY_MS, HOUR_MS
 
 _LONGEST_BRIDGED_MS = HOUR_MS // 2
+_LEAST_RECORDED = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class Trace:
     values: Floats
     column: str
     notes: tuple[str, ...]
+
+    @property
+    def is_daily(self) -> bool:
+        """Whether its periods last a day or more, so that it says nothing of the time of day."""
+        return self.step_ms >= DAY_MS
 
 
 def read_trace(
@@ -42,7 +50,9 @@ def read_trace(
     maps other tidy names to the file's own.
     """
     mapping = dict(columns or {}) | ({"demand": column} if column else {})
-    counters = read_counters(Path(path), columns=mapping, date_order=date_order, demand_only=True)
+    counters = read_counters(
+        Path(path), columns=mapping, date_order=date_order, demand_only=True, remedy=TRACE
+    )
     name = next((name for name in DEMANDS if name in counters.table), None)
     if name is None:
         raise InputError(
@@ -54,6 +64,13 @@ def read_trace(
     if not (values > 0).any():
         raise InputError(
             f"{path}: {counters.taken[name]} has no value above zero, so there is nothing to replay."
+        )
+    recorded = np.isfinite(values).any(axis=0)
+    if not days and recorded.mean() < _LEAST_RECORDED:
+        raise InputError(
+            f"{path}: only {recorded.sum():,} of its {grid.steps:,} periods from {show_time(grid.start)} to "
+            f"{show_time(grid.times[-1])} are recorded, so a replay would be mostly made up. Choose recorded "
+            "days in demand.days, or if those dates are misread, give demand.date_order."
         )
     notes = [f"Demand is {counters.taken[name]}.", *counters.notes]
     if np.isnan(values).any():

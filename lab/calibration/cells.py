@@ -1,19 +1,23 @@
 """cells.csv: each cell's site, sector, band and place. What nobody gave is guessed, and marked."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from celltwin.data.bands import BANDWIDTH_MHZ_BY_PRBS, named_mhz, usual_bandwidth_mhz
+from celltwin.data.carriers import check_band_names, name_carriers, note_named_frequencies
 from celltwin.data.columns import Vocabulary
 from celltwin.data.counters import Counters
-from celltwin.data.coverage import some
-from celltwin.data.errors import InputError
+from celltwin.data.errors import InputError, some
 from celltwin.data.numbers import read_numbers
-from celltwin.data.sheets import as_labels, read_sheets
-from celltwin.data.sites import name_carriers, place_in_metres, read_site_columns
+from celltwin.data.remedies import CALIBRATED_CELLS, CELLS_PREFIX
+from celltwin.data.sectors import sectors_by_azimuth, sectors_by_name
+from celltwin.data.sheets import as_labels
+from celltwin.data.site_columns import SiteSheet
+from celltwin.data.sites import cell_power_dbm, places_in_metres
 from celltwin.lab.calibration.naming import guess_from_names
 from celltwin.twin.layout import hexagonal_sites
 from celltwin.twin.settings import SETTINGS
@@ -25,30 +29,44 @@ MOBILITY = tuple(name for name in SETTINGS if name not in ("tx_power_dbm", "on",
 _SITE_DISTANCE_M, _UNKNOWN_MHZ = 500.0, 1800.0
 
 
-def _given(path: Path, names: list[str], notes: list[str]) -> pd.DataFrame:
+def split_mapping(
+    columns: Mapping[str, str] | None, cells: str | Path | None
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The mapping of the export, and that of the table of cells, whose names start with "cells."."""
+    export: dict[str, str] = {}
+    table: dict[str, str] = {}
+    for name, column in (columns or {}).items():
+        (table if name.startswith(CELLS_PREFIX) else export)[name.removeprefix(CELLS_PREFIX)] = column
+    if table and not cells:
+        raise InputError(
+            f"--map {CELLS_PREFIX}{next(iter(table))} maps the table of --cells. Give that table."
+        )
+    return export, table
+
+
+def _given(path: Path, columns: Mapping[str, str] | None, names: list[str], notes: list[str]) -> pd.DataFrame:
     """The file's rows, in the order of `names`."""
-    vocabulary = Vocabulary("sites", None)
-    sheet = read_sheets(path, vocabulary.is_known)[0]
-    spelt = {str(name).strip().lower(): name for name in sheet.frame}
+    table = SiteSheet.open(path, Vocabulary("sites", columns), CALIBRATED_CELLS, notes)
+    if "cell" not in table.sources:
+        raise InputError(
+            f"{path}: it needs a column `cell`, with the export's names. "
+            f"Name it with {CALIBRATED_CELLS.map('cell')}."
+        )
+    sheet = table.sheet
+    spelt = {name.lower(): name for name in sheet.frame}
     own = {key: spelt[key] for key in (*MOBILITY, GUESSED) if key in spelt}
-    rest = type(sheet)(sheet.path, sheet.frame.drop(columns=list(own.values())), sheet.name, sheet.separator)
-    cells = read_site_columns(rest, vocabulary, notes)
-    if "cell" not in cells:
-        raise InputError(f"{path}: it needs a column `cell`, with the export's names.")
+    cells = table.read(also_used=list(own.values()))
     if GUESSED in own:
         cells[GUESSED] = as_labels(sheet.frame[own.pop(GUESSED)]).astype("str")
-    for key, values in zip(
-        own,
-        read_numbers(sheet.rows(sheet.frame.index.isin(cells.index)), list(own.values())).values(),
-        strict=True,
-    ):
-        cells[key] = values
+    cells[list(own)] = pd.DataFrame(read_numbers(sheet, own.values()), cells.index)
     if cells.reindex(columns=["latitude"]).notna().any(axis=None):
-        cells[["x_m", "y_m"]] = place_in_metres(sheet, cells, None, notes)[["x_m", "y_m"]]
+        cells[["x_m", "y_m"]] = places_in_metres(table, None)
     if "earfcn" in cells or ("frequency_mhz" in cells and "band" not in cells):
-        stated_mhz = cells.get("bandwidth_mhz", np.nan)
-        name_carriers(sheet, cells, [])
-        cells["band"], cells["bandwidth_mhz"] = cells.pop("carrier"), stated_mhz
+        name_carriers(table, cells)
+        cells["band"] = cells.pop("carrier")
+    elif "band" in cells and "frequency_mhz" not in cells:
+        check_band_names(table, cells["band"])
+    cells["tx_power_dbm"] = cell_power_dbm(table, cells)
     keys = cells["cell"].str.casefold()
     if (twice := keys.duplicated() & keys.ne("")).any():
         raise InputError(
@@ -67,8 +85,10 @@ def _given(path: Path, names: list[str], notes: list[str]) -> pd.DataFrame:
     )
 
 
-def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> pd.DataFrame:
-    """From the user's file, else the export's own columns, else a guess."""
+def describe_cells(
+    counters: Counters, path: Path | None, notes: list[str], columns: Mapping[str, str] | None = None
+) -> pd.DataFrame:
+    """From the user's file, else the export's own columns, else a guess. `columns` maps the user's file."""
     table = counters.table
     carrying = table.groupby("cell", observed=True)["dl_volume_mb"].sum().gt(0)
     names = [name for name in counters.grid.cells if carrying[name]]
@@ -81,7 +101,7 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
     )
     labels = labels.reindex(names).reset_index(drop=True).rename(columns={"carrier": "band"})
     labels["bandwidth_mhz"] = labels.pop("prbs").round().map(BANDWIDTH_MHZ_BY_PRBS)
-    cells = _given(path, names, notes) if path else pd.DataFrame(index=labels.index)
+    cells = _given(path, columns, names, notes) if path else pd.DataFrame(index=labels.index)
     cells = cells.reindex(columns=[*COLUMNS, *(name for name in MOBILITY if name in cells), GUESSED]).assign(
         cell=names
     )
@@ -101,13 +121,11 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
         fill(column, labels[column], guess=False)
     guess = guess_from_names(names, cells["site"].tolist() if cells["site"].notna().all() else None)
     fill("site", guess["site"])
-    if cells["sector"].isna().all() and cells["azimuth_deg"].notna().all():
-        sector = (cells["azimuth_deg"] % 360 // 1).groupby(cells["site"]).rank(method="dense").astype(int)
-        fill("sector", cells["site"] + "-" + sector.astype("str"), guess=False)
-    fill("sector", guess["sector"])
     fill("band", guess["band"])
-    if cells.groupby("sector")["site"].nunique().max() > 1 or cells["sector"].str.len().max() < 3:
-        cells["sector"] = cells["site"] + "-" + cells["sector"]
+    if cells["sector"].isna().all() and cells["azimuth_deg"].notna().all():
+        fill("sector", sectors_by_azimuth(cells["site"], cells["band"], cells["azimuth_deg"]), guess=False)
+    fill("sector", guess["sector"])
+    cells["sector"] = sectors_by_name(cells["site"], cells["sector"])
     if (twice := cells.duplicated(["sector", "band"])).any():
         row = cells[twice].iloc[0]
         if path and not marks[twice.idxmax()] & {"sector", "band"}:
@@ -118,7 +136,11 @@ def describe_cells(counters: Counters, path: Path | None, notes: list[str]) -> p
         cells.loc[twice, "band"] += "_" + (cells.groupby(["sector", "band"]).cumcount()[twice] + 1).astype(
             "str"
         )
-    fill("frequency_mhz", cells["band"].map(named_mhz), guess=False)
+    named = cells["band"][cells["frequency_mhz"].isna()]
+    note_named_frequencies(named, notes)
+    # An export's carriers 1, 2, 3 may be a count and its 1300 an EARFCN, so those frequencies are a guess.
+    fill("frequency_mhz", named[~named.str.isdecimal()].map(named_mhz), guess=False)
+    fill("frequency_mhz", named.map(named_mhz))
     fill("frequency_mhz", _UNKNOWN_MHZ)
     fill("bandwidth_mhz", cells["band"].map(_widths_mhz(cells, table)))
     site, sites = pd.factorize(cells["site"])

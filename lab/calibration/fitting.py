@@ -38,9 +38,8 @@ def simulate(
 def _mean(values: Floats, weight: Floats, otherwise: float) -> Floats:
     weight = weight * np.isfinite(values)
     total = weight.sum(axis=1)
-    return np.where(
-        total > 0, (np.nan_to_num(values, posinf=0, neginf=0) * weight).sum(axis=1) / total, otherwise
-    )
+    sums = (np.nan_to_num(values, posinf=0, neginf=0) * weight).sum(axis=1)
+    return np.divide(sums, total, out=np.full(total.shape, float(otherwise)), where=total > 0)
 
 
 def refine(

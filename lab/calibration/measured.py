@@ -17,6 +17,7 @@ HELD_OUT_MS = 2 * DAY_MS
 LONGEST_MS = 16 * DAY_MS
 """Of a longer file, only the end is used."""
 FEWEST_PERIODS = 6
+_CAPACITY_RANGE_MBPS = (1.0, 400.0)
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ def measure(counters: Counters, cells: pd.DataFrame, notes: list[str]) -> Measur
         np.where(on, kpis.carried_mbps, 0.0), Grid(times[0], grid.step_ms, (), times.size, grid.place)
     )
     kpis = kpis.where(on & ~counters.gaps[rows, recent])
+    _note_impossible_capacity(kpis, notes)
 
     if (merged := _periods_to_merge(grid.step_ms, times.size)) > 1:
         notes.append(f"Periods were merged into ones of {merged * grid.step_ms / MINUTE_MS:g} minutes.")
@@ -135,6 +137,16 @@ def measure(counters: Counters, cells: pd.DataFrame, notes: list[str]) -> Measur
     split = times.size - min(HELD_OUT_MS // step_ms, times.size // 3)
     table = counters.table[counters.table["time"] < times[split]]
     return Measured(times, step_ms, split, kpis, on, sector, sector_mbps, _connection_s(table, grid.step_ms))
+
+
+def _note_impossible_capacity(kpis: Kpis, notes: list[str]) -> None:
+    if (busy := (kpis.prb > 0) & (kpis.carried_mbps > 0)).any():
+        mbps = kpis.carried_mbps[busy].sum() / kpis.prb[busy].sum()
+        if not _CAPACITY_RANGE_MBPS[0] <= mbps <= _CAPACITY_RANGE_MBPS[1]:
+            notes.append(
+                f"At full load these cells would carry {mbps:,.4g} Mbit/s, which no LTE cell does. "
+                "Check the units of dl_volume_mb and prb_utilisation, and correct them with --map."
+            )
 
 
 def _not_yet_or_no_longer(carried_mbps: Floats, step_ms: int) -> Mask:

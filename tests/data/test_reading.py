@@ -49,8 +49,8 @@ def european(values):
 
 
 FORMS = {
-    "utf-16 tabs": rewritten("\t").encode("utf-16"),
-    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "tabs": rewritten("\t"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "titles and totals": f"Report\nStart time,2025-03-12\n\n{CLEAN},,,\nTotal,,1.9,45756\nTotal 8 Records",
     "a total for each hour": CLEAN + "2025-03-12 22:00:00,Total,0.4,2233.5\n",
     "a repeated header": CLEAN + CLEAN,
@@ -198,6 +198,9 @@ def test_cells_numbered_on_each_site_stay_apart(tmp_path):
         (CLEAN.replace("2025-03-13 01:00:00,Al", "9025-03-13 01:00:00,Al"), "dates wrong"),
         (TRUTH.drop(columns="cell").to_csv(index=False), "--map cell="),
         (TRUTH.drop(columns="time").to_csv(index=False), "--map time="),
+        (CLEAN.encode("cp1252"), "line 2: not UTF-8 text. Save it as UTF-8"),
+        (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
+        ("时间,小区\n".encode("gbk"), "line 1: not UTF-8"),
         (CLEAN.splitlines()[0], "no rows"),
         (TRUTH.to_parquet()[:-20], "Parquet"),
         (b"PK\x03\x04 cut short", "workbook"),

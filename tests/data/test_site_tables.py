@@ -43,11 +43,11 @@ def test_an_area_cuts_the_table_or_says_where_it_lies(tmp_path):
         sites(tmp_path, PLAN, (60, 10, 61, 11))
 
 
-def test_metres_alone_are_enough(tmp_path):
+def test_a_row_that_is_only_a_place_is_a_whole_site(tmp_path):
     cells = sites(tmp_path, "x_m,y_m\n0,0\n500,20\n").cells
-    assert cells[["x_m", "y_m"]].to_numpy().tolist() == [[0, 0], [500, 20]]
-    assert list(cells["carrier"]) == ["", ""]
-    assert cells["azimuth_deg"].isna().all()
+    assert cells[["x_m", "y_m"]].to_numpy().tolist() == [[0, 0]] * 3 + [[500, 20]] * 3
+    assert list(cells["carrier"]) == [""] * 6
+    assert list(cells["azimuth_deg"]) == [60, 180, 300] * 2
 
 
 @pytest.mark.parametrize(
@@ -75,9 +75,9 @@ def test_frequencies_match_well_known_channels():
 
 
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="the sample files are not here")
-@pytest.mark.parametrize(("network", "distinct", "carriers"), [(23410, 884 - 8, 7), (23430, 1006 - 5, 10)])
-def test_real_cell_lists(network, distinct, carriers):
+@pytest.mark.parametrize(("network", "rows", "carriers"), [(23410, 884, 7), (23430, 1006, 10)])
+def test_real_cell_lists(network, rows, carriers):
     cells = read_sites(SAMPLES / f"{network}_merged_cells_eutra.csv").cells
-    assert (len(cells), cells["carrier"].nunique()) == (distinct, carriers)
+    assert (len(cells), cells["carrier"].nunique()) == (rows, carriers)
     assert not cells.duplicated(["sector", "carrier"]).any()
     assert np.ptp(cells["y_m"]) == pytest.approx(46_000, rel=0.05)

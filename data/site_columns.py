@@ -1,0 +1,253 @@
+"""The columns of a site table under their tidy names, in their tidy units and within their ranges."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from celltwin.data.bands import BANDWIDTH_MHZ_BY_PRBS, band_of_earfcn, is_downlink_mhz
+from celltwin.data.columns import IGNORE, Source, Vocabulary, aliases, spaced, used_by
+from celltwin.data.doubts import looks_like, refuse_doubts
+from celltwin.data.errors import InputError, some
+from celltwin.data.numbers import Floats, holds_numbers, read_numbers, words_in
+from celltwin.data.remedies import Remedy
+from celltwin.data.sheets import Sheet, as_labels, joined_labels, read_sheets
+from celltwin.data.technology import wanted_rows
+from celltwin.data.units import UNITS
+
+POSITIONS = (("longitude", "latitude"), ("x_m", "y_m"))
+_LABELS = ("cell", "site", "sector", "band")
+_TILT_PARTS = ("mechanical_tilt", "electrical_tilt")
+_DEFAULTED = ("azimuth_deg", "height_m", "tilt_deg", "tx_power_dbm", "rs_power_dbm")
+_USUAL_WATTS = (5, 10, 20, 30, 40, 60, 80, 120, 160)
+
+
+@dataclass
+class SiteSheet:
+    """A site table's LTE rows, still as written, and what each column is."""
+
+    sheet: Sheet
+    vocabulary: Vocabulary
+    sources: dict[str, Source]
+    notes: list[str]
+
+    @classmethod
+    def open(cls, path: Path, vocabulary: Vocabulary, remedy: Remedy, notes: list[str]) -> "SiteSheet":
+        sheets = read_sheets(path, vocabulary.is_known, remedy)
+        sheet = max(sheets, key=lambda one: (sum(map(vocabulary.is_known, one.frame)), len(one.frame)))
+        alike = [other for other in sheets if other.frame.columns.equals(sheet.frame.columns)]
+        if skipped := [other.name for other in sheets if not other.frame.columns.equals(sheet.frame.columns)]:
+            notes.append(f"Sheets with other columns were left out: {some(skipped)}.")
+        sheet = replace(sheet, frame=pd.concat([other.frame for other in alike]))
+        sheet = sheet.without(vocabulary.ignored(path, list(sheet.frame)))
+        table = cls(sheet, vocabulary, vocabulary.match(path, list(sheet.frame)), notes)
+        table.keep(table._records())
+        table.keep(wanted_rows(table.sheet, table.sources, notes, band="band", only_lte=True))
+        return table
+
+    def keep(self, rows: pd.Series | np.ndarray) -> None:
+        self.sheet = self.sheet.rows(rows)
+
+    def position(self) -> tuple[str, str] | None:
+        return next((pair for pair in POSITIONS if self.sources.keys() >= set(pair)), None)
+
+    def lacks_position(self) -> InputError:
+        names, remedy = list(self.sheet.frame), self.sheet.remedy
+        advice = [
+            remedy.map(
+                target, next((n for n in names if looks_like(self.vocabulary.rules[target], n)), "COLUMN")
+            )
+            for target in ("latitude", "longitude")
+        ]
+        return InputError(
+            f"{self.sheet.path}: a site table needs columns latitude and longitude, or x_m and y_m. "
+            f"It has {some(names, 30)}. Name them with {' and '.join(advice)}."
+        )
+
+    def identifiers(self) -> pd.DataFrame:
+        """The columns, used or not, that may tell one cell from another."""
+        names = [n for n in self.sheet.frame if re.search(aliases()["patterns"]["identifier"], spaced(n))]
+        names += self.sources["operator"].columns if "operator" in self.sources else []
+        return pd.DataFrame({name: self._text(name) for name in names}, self.sheet.frame.index)
+
+    def read(self, also_used: list[str] | None = None) -> pd.DataFrame:
+        """Every tidy column that the table has. `also_used` are columns that the caller reads itself."""
+        sheet, sources = self.sheet, self.sources
+        refuse_doubts(sheet, self.vocabulary, self._sources_to_doubt(), also_used or [])
+        cells = pd.DataFrame(index=sheet.frame.index)
+        for target, source in sources.items():
+            if target in _LABELS:
+                cells[target] = joined_labels(sheet, source.columns).astype("str")
+            elif not self.vocabulary.rules[target].get("label"):
+                cells[target] = self.numbers(target)
+        if parts := [part for part in _TILT_PARTS if part in cells]:
+            whole = cells.reindex(columns=["tilt_deg"])["tilt_deg"]
+            cells["tilt_deg"] = whole.fillna(cells[parts].sum(axis=1, min_count=1))
+            self.check_range(cells["tilt_deg"], "the sum of its parts")
+            if len(parts) == 1 and whole.isna().all():
+                self.notes.append(
+                    f"The tilt is {sources[parts[0]]} alone, since the table has no other part."
+                )
+        if left_out := [name for name in sheet.frame if name not in used_by(sources).union(also_used or [])]:
+            self.notes.append(f"Columns left out: {some(left_out, 12)}.")
+        return cells
+
+    def numbers(self, target: str) -> Floats:
+        source, sheet, unit = self.sources[target], self.sheet, self.sources[target].unit
+        if target == "bandwidth_mhz":
+            sheet, unit = self._bare_bandwidths(source)
+        elif target in _DEFAULTED:
+            sheet = self._without_words(source)
+        values = source.evaluate(read_numbers(sheet, source.columns, self._decimal(target)))
+        if unit in ("W", "mW"):
+            values = 30 + 10 * np.log10(np.maximum(values * UNITS["power"][unit], 1e-9))
+        elif unit == "dBW":
+            values = values + 30
+        elif target == "bandwidth_mhz":
+            values = self._bandwidths_mhz(values, unit)
+        elif unit:
+            values = values * UNITS[self.vocabulary.kind(target)][unit]
+        self._check(target, values)
+        return values
+
+    def check_range(self, column: pd.Series, origin: str, remedy: str = "Correct it.") -> None:
+        """`column` has its tidy name, and the sheet's index."""
+        low, high = self.vocabulary.rules[str(column.name)].get("range", (-np.inf, np.inf))
+        if (wrong := column[(column < low) | (column > high)]).size:
+            raise InputError(
+                f"{self.sheet.place(wrong.index[0])}: {column.name} is {wrong.iloc[0]:g} by {origin}, "
+                f"outside {low:g} to {high:g}. {remedy}"
+            )
+
+    def _text(self, name: str) -> pd.Series:
+        return as_labels(self.sheet.frame[name]).astype("str")
+
+    def _records(self) -> pd.Series:
+        """The rows that are not empty, a repeated header or a total."""
+        texts = pd.DataFrame(
+            {name: self._text(name) for name in used_by(self.sources)}, self.sheet.frame.index
+        )
+        filled = texts.ne("").sum(axis=1)
+        records = (filled > 0) & (2 * texts.eq(list(texts)).sum(axis=1) <= filled)
+        is_word = texts.apply(lambda column: column.str.fullmatch(r"(?i)(grand |sub-?)?totals?:?"))
+        if not (totals := records & is_word.any(axis=1)).any():
+            return records
+        if pair := self.position():
+            # A cell or a petrol station may be called Total. It has a place of its own, which a sum has not.
+            names = [self.sources[axis].value for axis in pair]
+            places = pd.DataFrame(read_numbers(self.sheet, names, lenient=True), texts.index)
+            rest = places[records & ~totals]
+            summed = np.isclose(places, rest.sum(), rtol=1e-4) | np.isclose(places, rest.mean(), rtol=1e-6)
+            labels = [source.value for target, source in self.sources.items() if target in _LABELS]
+            named = (texts[labels].ne("") & ~is_word[labels]).any(axis=1)
+            totals &= places.isna().any(axis=1) | (summed.all(axis=1) & ~named)
+        if totals.any():
+            self.notes.append(f"A row of totals was left out: {self.sheet.place(totals.idxmax())}.")
+        return records & ~totals
+
+    def _sources_to_doubt(self) -> dict[str, Source]:
+        """The sources with the tilt as one. A bare "Tilt" beside a part may be the other part."""
+        sources = dict(self.sources)
+        parts = [sources[part].value for part in _TILT_PARTS if part in sources]
+        if whole := sources.get("tilt_deg"):
+            if re.search("tot|sum|overall|总", whole.value.lower()):
+                return sources | {"tilt_deg": replace(whole, mapped=True)}
+            return {target: source for target, source in sources.items() if target not in _TILT_PARTS}
+        return sources | ({"tilt_deg": Source(parts[0], tuple(parts[1:]))} if parts else {})
+
+    def _decimal(self, target: str) -> str | None:
+        if target not in POSITIONS[0]:
+            return None
+        # Degrees have no thousands, so 48,106 is not in doubt.
+        return "," if self._text(self.sources[target].value).str.contains(",").mean() > 0.5 else "."
+
+    def _without_words(self, source: Source) -> Sheet:
+        """A few words, as "indoor" for a height, mean that there is no value."""
+        frame = self.sheet.frame
+        for name in source.columns:
+            if (words := words_in(frame[name])).any() and holds_numbers(frame[name]):
+                self.notes.append(
+                    f"Words in {name!r} were taken as blank in {words.sum():,} of its rows, the first "
+                    f"{frame[name][words].iloc[0]!r} at {self.sheet.place(frame.index[words.argmax()])}."
+                )
+                frame = frame.assign(**{name: frame[name].mask(words, "")})
+        return replace(self.sheet, frame=frame)
+
+    def _bare_bandwidths(self, source: Source) -> tuple[Sheet, str | None]:
+        """Takes the unit out of values like "10 MHz" and Huawei's "CELL_BW_N50"."""
+        written, unit = self._text(source.value), source.unit
+        for pattern, meant in ((r"(?i)\s*m(hz)?$", "MHz"), (r"(?i)^cell_bw_n|\s*p?rbs?$", "PRB")):
+            if not (bare := written.str.replace(pattern, "", regex=True)).equals(written):
+                written, unit = bare, meant
+        return replace(self.sheet, frame=self.sheet.frame.assign(**{source.value: written})), unit
+
+    def _bandwidths_mhz(self, values: Floats, unit: str | None) -> Floats:
+        stated = set(values[np.isfinite(values)])
+        if unit is None and stated <= BANDWIDTH_MHZ_BY_PRBS.keys() and stated - {15}:
+            name, remedy = self.sources["bandwidth_mhz"].value, self.sheet.remedy
+            if stated == {15, 100}:
+                raise InputError(
+                    f"{self.sheet.path}: 15 and 100 in {name!r} could be resource blocks or, if there are NR "
+                    f"rows, MHz. Give {remedy.map('bandwidth_mhz', f'{name}:PRB')}, or remove the NR rows."
+                )
+            self.notes.append(f"{name!r} was read as resource blocks.")
+            unit = "PRB"
+        if unit == "PRB":
+            return np.array([BANDWIDTH_MHZ_BY_PRBS.get(value, value * 0.2) for value in values])
+        if unit:
+            return values * UNITS["bandwidth"][unit]
+        return np.select([values >= 1.4e6, values >= 1400], [values / 1e6, values / 1e3], values)
+
+    def _check(self, target: str, values: Floats) -> None:
+        source, sheet = self.sources[target], self.sheet
+        name = source.value
+        known = values[np.isfinite(values)]
+        if known.size and not source.mapped and (doubt := _unlikely(target, source, known)):
+            reason, other_target, other_form = doubt
+            other = f"If so, give {sheet.remedy.map(other_target, other_form.format(name))}"
+            raise InputError(
+                f"{sheet.path}: the values in {name!r}, typically {np.median(known):g}, look like {reason}. "
+                f"{other}. If they are right as they are, give {sheet.remedy.map(target, name)}."
+            )
+        form = f"{name}:UNIT" if self.vocabulary.kind(target) else "COLUMN"
+        self.check_range(
+            pd.Series(values, sheet.frame.index, name=target),
+            str(source),
+            f"Correct it, give {sheet.remedy.map(target, form)}, or divide it as in "
+            f"{sheet.remedy.map(target, f'{name} / 10')}.",
+        )
+        if (
+            target == "bandwidth_mhz"
+            and (
+                wrong := np.isfinite(values) & ~np.isin(values.round(1), list(BANDWIDTH_MHZ_BY_PRBS.values()))
+            ).any()
+        ):
+            raise InputError(
+                f"{sheet.place(sheet.frame.index[wrong.argmax()])}: LTE has no {values[wrong][0]:g} MHz "
+                f"carrier. Use 1.4, 3, 5, 10, 15 or 20. If some rows are NR, name the column that says so "
+                f"with {sheet.remedy.map('technology')}."
+            )
+
+
+def _unlikely(target: str, source: Source, values: Floats) -> tuple[str, str, str] | None:
+    """What a column of possible values is likelier to hold, and the mapping that would say so."""
+    typical = np.median(values)
+    if target == "height_m" and typical > 150:
+        return "altitudes above sea level, not heights above the ground", IGNORE, "{}"
+    if source.unit or source.scale != 1:
+        return None
+    if target in ("tilt_deg", *_TILT_PARTS) and typical > 25:
+        return "tenths of a degree", target, "{} / 10"
+    if target == "azimuth_deg" and 1 < abs(values).max() < 6.3 and (values % 1).any():
+        return "radians", target, "{}:rad"
+    if target == "tx_power_dbm" and np.isin(values, _USUAL_WATTS).all():
+        return "watts, not dBm", target, "{}:W"
+    if target == "tx_power_dbm" and typical < 22:
+        return "the power of the reference signal, not of the cell", "rs_power_dbm", "{}"
+    if target == "frequency_mhz" and not all(map(is_downlink_mhz, np.unique(values))):
+        if all(map(band_of_earfcn, np.unique(values))) and not (values % 1).any() and values.min() > 6:
+            return "EARFCNs, since LTE has no downlink at that many MHz", "earfcn", "{}"
+        return "something other than an LTE downlink in MHz", target, "{}:UNIT"
+    return None
