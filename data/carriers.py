@@ -29,7 +29,7 @@ def name_carriers(table: SiteSheet, cells: pd.DataFrame) -> None:
             f"B{band}" if band.isdecimal() and int(band) < 100 else f"L{band}" if band.isdecimal() else band
         )
         if pd.notna(earfcn):
-            if (mhz := earfcn_mhz(earfcn)) is None:
+            if earfcn % 1 or (mhz := earfcn_mhz(earfcn)) is None:
                 raise InputError(
                     f"{sheet.place(place)}: {earfcn:g} is not a downlink EARFCN of a known LTE band. Correct "
                     "it, or if some rows are not LTE, name the column that says so with "

@@ -13,7 +13,7 @@ import numpy as np
 
 from celltwin.data.errors import InputError, nearest_choice
 from celltwin.data.numbers import Floats
-from celltwin.data.sheets import Row, clean_text
+from celltwin.data.sheets import Row, clean_text, folded
 from celltwin.data.units import UNITS, multiple_in, unit_in, unit_of, unit_words
 
 PERIOD_DIVISORS_MS = {"milliseconds": 1, "seconds": 1000}
@@ -113,11 +113,11 @@ def _key(name: str, fillers: frozenset[str] = frozenset()) -> str:
 
 def _split_columns(text: str, header: Sequence[str]) -> list[str] | None:
     """The columns that "A + B" or "A, B" names, though their own names may have those marks in them."""
-    by_folded = {name.casefold(): name for name in header}
-    if (whole := text.strip().casefold()) in by_folded:
+    by_folded = {folded(name): name for name in header}
+    if (whole := folded(text.strip())) in by_folded:
         return [by_folded[whole]]
     for mark in re.finditer("[+,]", text):
-        first = by_folded.get(text[: mark.start()].strip().casefold())
+        first = by_folded.get(folded(text[: mark.start()].strip()))
         if first and (rest := _split_columns(text[mark.end() :], header)):
             return [first, *rest]
     return None

@@ -74,15 +74,16 @@ def read_numbers(
     names: Iterable[str],
     decimal: str | None = None,
     *,
+    beside: Iterable[str] = (),
     lenient: bool = False,
 ) -> dict[str, Floats]:
     """The named columns as numbers, with NaN for blanks. "12%" is 0.12.
 
-    If `lenient`, what is no number is NaN too, instead of being refused.
+    The columns `beside` them help to tell the decimal mark. If `lenient`, what is no number is NaN too.
     """
     columns = {name: sheet.frame[name] for name in names}
-    written = [name for name, column in columns.items() if not pd.api.types.is_numeric_dtype(column)]
-    marks = {name: _decimal_marks(_text(sample(columns[name]))) for name in written}
+    written = [name for name in {*columns, *beside} if not pd.api.types.is_numeric_dtype(sheet.frame[name])]
+    marks = {name: _decimal_marks(_text(sample(sheet.frame[name]))) for name in written}
     in_file = set().union(*marks.values())
 
     def read(name: str) -> Floats:
@@ -139,6 +140,8 @@ def _parse(sheet: Sheet, name: str, written: pa.Array, decimal: str, lenient: bo
             continue
 
     text = pc.replace_substring(pc.replace_substring_regex(text, _PADDING, ""), "\u2212", "-")
+    if _any(pc.match_substring_regex(text, "[\uff01-\uff19]")):  # Full-width digits and signs.
+        text = pc.utf8_normalize(text, "NFKC")
     text = pc.if_else(pc.match_substring_regex(text, _BLANK), None, text)
     percent = pc.fill_null(pc.ends_with(text, "%"), False).to_numpy(zero_copy_only=False)
     text = plain(pc.utf8_rtrim(text, "%°"))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -72,11 +73,18 @@ def clean_text(value: object) -> str:
     return text[1:] if text[:2] in ("'-", "'=", "'+", "'@") else text
 
 
+def folded(name: str) -> str:
+    """The same for names that differ only in case, in the width of letters or in how accents are stored."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def as_labels(column: pd.Series) -> pd.Series:
-    """A column of names as categories, each cleaned once. Names that differ only in case are one."""
+    """A column of names as categories, each cleaned once. Names that are equal when `folded` are one."""
     codes, written = pd.factorize(column, use_na_sentinel=False)
     spelling: dict[str, str] = {}
-    names = [spelling.setdefault(name.casefold(), name) for name in map(clean_text, written)]
+    names = [spelling.setdefault(folded(name), name) for name in map(clean_text, written)]
+    if all(re.fullmatch(r"(\d+\.0)?", name) for name in names):  # Ids that passed through floating point.
+        names = [name.removesuffix(".0") for name in names]
     merged, categories = pd.factorize(np.array(names, dtype=object))
     return pd.Series(pd.Categorical.from_codes(merged[codes], categories.astype(str)), index=column.index)
 

@@ -13,9 +13,9 @@ from celltwin.data.doubts import looks_like, refuse_doubts
 from celltwin.data.errors import InputError, some
 from celltwin.data.numbers import Floats, holds_numbers, read_numbers, words_in
 from celltwin.data.remedies import Remedy
-from celltwin.data.sheets import Sheet, as_labels, joined_labels, read_sheets
+from celltwin.data.sheets import Sheet, as_labels, clean_text, joined_labels, read_sheets
 from celltwin.data.technology import wanted_rows
-from celltwin.data.units import UNITS
+from celltwin.data.units import UNITS, unit_of
 
 POSITIONS = (("longitude", "latitude"), ("x_m", "y_m"))
 _LABELS = ("cell", "site", "sector", "band")
@@ -42,7 +42,12 @@ class SiteSheet:
             notes.append(f"Sheets with other columns were left out: {some(skipped)}.")
         sheet = replace(sheet, frame=pd.concat([other.frame for other in alike]))
         sheet = sheet.without(vocabulary.ignored(path, list(sheet.frame)))
-        table = cls(sheet, vocabulary, vocabulary.match(path, list(sheet.frame)), notes)
+        first = {name: clean_text(sheet.frame[name].iloc[0]).strip("()[]") for name in sheet.frame}
+        units = [[name, text] for name, text in first.items() if unit_of(text)]
+        if not units or any(re.search(r"\d", text) for text in first.values()):
+            units = []
+        sheet = sheet.rows(np.arange(len(sheet.frame)) >= bool(units))
+        table = cls(sheet, vocabulary, vocabulary.match(path, list(sheet.frame), units), notes)
         table.keep(table._records())
         table.keep(wanted_rows(table.sheet, table.sources, notes, band="band", only_lte=True))
         return table
@@ -95,12 +100,11 @@ class SiteSheet:
         return cells
 
     def numbers(self, target: str) -> Floats:
-        source, sheet, unit = self.sources[target], self.sheet, self.sources[target].unit
-        if target == "bandwidth_mhz":
-            sheet, unit = self._bare_bandwidths(source)
-        elif target in _DEFAULTED:
-            sheet = self._without_words(source)
-        values = source.evaluate(read_numbers(sheet, source.columns, self._decimal(target)))
+        source = self.sources[target]
+        sheet = self._without_words(source) if target in _DEFAULTED else self.sheet
+        sheet, unit = self._without_units(sheet, target)
+        beside = [s.value for name, s in self.sources.items() if not self.vocabulary.rules[name].get("label")]
+        values = source.evaluate(read_numbers(sheet, source.columns, self._decimal(target), beside=beside))
         if unit in ("W", "mW"):
             values = 30 + 10 * np.log10(np.maximum(values * UNITS["power"][unit], 1e-9))
         elif unit == "dBW":
@@ -109,7 +113,7 @@ class SiteSheet:
             values = self._bandwidths_mhz(values, unit)
         elif unit:
             values = values * UNITS[self.vocabulary.kind(target)][unit]
-        self._check(target, values)
+        self._check(target, replace(source, unit=unit), values)
         return values
 
     def check_range(self, column: pd.Series, origin: str, remedy: str = "Correct it.") -> None:
@@ -142,7 +146,8 @@ class SiteSheet:
             summed = np.isclose(places, rest.sum(), rtol=1e-4) | np.isclose(places, rest.mean(), rtol=1e-6)
             labels = [source.value for target, source in self.sources.items() if target in _LABELS]
             named = (texts[labels].ne("") & ~is_word[labels]).any(axis=1)
-            totals &= places.isna().any(axis=1) | (summed.all(axis=1) & ~named)
+            is_name = is_word[labels].any(axis=1)
+            totals &= ~is_name | places.isna().any(axis=1) | (summed.all(axis=1) & ~named)
         if totals.any():
             self.notes.append(f"A row of totals was left out: {self.sheet.place(totals.idxmax())}.")
         return records & ~totals
@@ -175,13 +180,19 @@ class SiteSheet:
                 frame = frame.assign(**{name: frame[name].mask(words, "")})
         return replace(self.sheet, frame=frame)
 
-    def _bare_bandwidths(self, source: Source) -> tuple[Sheet, str | None]:
-        """Takes the unit out of values like "10 MHz" and Huawei's "CELL_BW_N50"."""
-        written, unit = self._text(source.value), source.unit
-        for pattern, meant in ((r"(?i)\s*m(hz)?$", "MHz"), (r"(?i)^cell_bw_n|\s*p?rbs?$", "PRB")):
-            if not (bare := written.str.replace(pattern, "", regex=True)).equals(written):
-                written, unit = bare, meant
-        return replace(self.sheet, frame=self.sheet.frame.assign(**{source.value: written})), unit
+    def _without_units(self, sheet: Sheet, target: str) -> tuple[Sheet, str | None]:
+        """Takes the unit out of values like "25 m" and Huawei's "CELL_BW_N50", where all have the same."""
+        source = self.sources[target]
+        written = as_labels(sheet.frame[source.value]).astype("str")
+        if target == "bandwidth_mhz":
+            written = written.str.replace(r"(?i)^cell_bw_n(\d+)$", r"\1 PRB", regex=True)
+            written = written.str.replace(r"(?i)(\d ?)m$", r"\1MHz", regex=True)
+        parts = written.str.extract(r"^(.*\d) ?([A-Za-z]+)$").dropna()
+        units = set(map(unit_of, parts[1].unique()))
+        if len(units) != 1 or not units <= UNITS[self.vocabulary.kind(target)].keys():
+            return sheet, source.unit
+        bare = parts[0].reindex(written.index).fillna(written)
+        return replace(sheet, frame=sheet.frame.assign(**{source.value: bare})), units.pop()
 
     def _bandwidths_mhz(self, values: Floats, unit: str | None) -> Floats:
         stated = set(values[np.isfinite(values)])
@@ -200,9 +211,8 @@ class SiteSheet:
             return values * UNITS["bandwidth"][unit]
         return np.select([values >= 1.4e6, values >= 1400], [values / 1e6, values / 1e3], values)
 
-    def _check(self, target: str, values: Floats) -> None:
-        source, sheet = self.sources[target], self.sheet
-        name = source.value
+    def _check(self, target: str, source: Source, values: Floats) -> None:
+        sheet, name = self.sheet, source.value
         known = values[np.isfinite(values)]
         if known.size and not source.mapped and (doubt := _unlikely(target, source, known)):
             reason, other_target, other_form = doubt

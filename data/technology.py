@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from celltwin.data.columns import IGNORE, Source
 from celltwin.data.errors import InputError, nearest_choice, some
-from celltwin.data.sheets import Sheet, joined_labels
+from celltwin.data.sheets import Sheet, folded, joined_labels
 
 LTE = "LTE"
 # The first that fits wins, so a row of "2G/3G/4G" or "LTE+NR" has LTE.
@@ -27,7 +27,7 @@ _DUPLEX = ("FDD", "TDD")
 
 def technology_of(text: str) -> str | None:
     """The technology that a value such as "UMTS", "5G", "NR3500" or "n78" names."""
-    return next((name for name, pattern in _NAMES.items() if re.search(pattern, text.upper())), None)
+    return next((name for name, pattern in _NAMES.items() if re.search(pattern, folded(text).upper())), None)
 
 
 def wanted_rows(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from celltwin.data.bands import BANDWIDTH_MHZ_BY_PRBS, named_mhz, usual_bandwidth_mhz
 from celltwin.data.carriers import check_band_names, name_carriers, note_named_frequencies
-from celltwin.data.columns import Vocabulary
+from celltwin.data.columns import Vocabulary, spaced
 from celltwin.data.counters import Counters
 from celltwin.data.errors import InputError, some
 from celltwin.data.numbers import read_numbers
@@ -53,7 +53,7 @@ def _given(path: Path, columns: Mapping[str, str] | None, names: list[str], note
             f"Name it with {CALIBRATED_CELLS.map('cell')}."
         )
     sheet = table.sheet
-    spelt = {name.lower(): name for name in sheet.frame}
+    spelt = {spaced(name).replace(" ", "_"): name for name in sheet.frame}
     own = {key: spelt[key] for key in (*MOBILITY, GUESSED) if key in spelt}
     cells = table.read(also_used=list(own.values()))
     if GUESSED in own:
@@ -136,6 +136,7 @@ def describe_cells(
         cells.loc[twice, "band"] += "_" + (cells.groupby(["sector", "band"]).cumcount()[twice] + 1).astype(
             "str"
         )
+    fill("frequency_mhz", cells["frequency_mhz"].astype(float).groupby(cells["band"]).transform("first"))
     named = cells["band"][cells["frequency_mhz"].isna()]
     note_named_frequencies(named, notes)
     # An export's carriers 1, 2, 3 may be a count and its 1300 an EARFCN, so those frequencies are a guess.

@@ -42,6 +42,9 @@ def read(tmp_path):
         ({"Height": [30, "indoor", 30], "Ground height": 410}, "height_m", [30, np.nan, 30]),
         ({"Height (m)": 30.48, "Antenna height (ft)": 100}, "height_m", 30.48),
         ({"RS Power": 15.2, "band": "L1800"}, "tx_power_dbm", 46),
+        ({"Height": ["100 ft", "100ft", None]}, "height_m", [30.48, 30.48, np.nan]),
+        ({"Height": "\uff12\uff15"}, "height_m", 25),
+        ({"lat": "52,25", "lon": "4,75", "EARFCN": "1.300"}, "frequency_mhz", 1815),
         ({"Power (0.1dBm)": 430}, "tx_power_dbm", 43),
         ({"cell_carrier_freq_mhz": 900}, "frequency_mhz", 900),
         ({"EARFCN (UL)": 24300, "EARFCN (DL)": 6300}, "frequency_mhz", 806),
@@ -148,6 +151,12 @@ def test_a_cell_called_total_is_no_row_of_totals(read):
     assert (
         read({"site": ["A", "B", "Total"], "x": [10, 500, 510], "y": [7, 7, 14]}).cells["site"].nunique() == 2
     )
+
+
+def test_a_row_of_units_applies_and_a_name_is_one_however_it_is_stored(read):
+    sites = ["", "Cr\u00e9py", "CRE\u0301PY"]
+    cells = read({"site": sites, "x": ["km", 2, 2], "y": ["[km]", 1, 1], "azimuth": ["deg", 0, 90]}).cells
+    assert cells[["site", "x_m", "y_m"]].to_numpy().tolist() == [[sites[1], 2000, 1000]] * 2
 
 
 def test_a_fault_outside_the_area_does_not_matter(read):
