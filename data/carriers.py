@@ -15,6 +15,8 @@ from celltwin.data.columns import IGNORE
 from celltwin.data.errors import InputError, some
 from celltwin.data.site_columns import SiteSheet
 
+_MOSTLY_NR_MHZ = 3300
+
 
 def name_carriers(table: SiteSheet, cells: pd.DataFrame) -> None:
     """Adds `carrier` and `frequency_mhz`. Each carrier has one frequency."""
@@ -44,6 +46,7 @@ def name_carriers(table: SiteSheet, cells: pd.DataFrame) -> None:
         frequencies_mhz.append(mhz)
     cells["carrier"], cells["frequency_mhz"] = names, frequencies_mhz
     note_named_frequencies(cells["carrier"][by_name], notes)
+    _doubt_channels(table, cells)
     # Two channels of one band are two carriers.
     several = (
         cells.groupby("carrier")["frequency_mhz"].transform("nunique").gt(1) & cells["frequency_mhz"].notna()
@@ -58,6 +61,23 @@ def name_carriers(table: SiteSheet, cells: pd.DataFrame) -> None:
         {n for earfcn in given["earfcn"].dropna().unique() if (n := band_of_earfcn(earfcn)) and BANDS[n].tdd}
     ):
         notes.append(f"TDD band {', '.join(map(str, tdd))} is simulated as if all its time were downlink.")
+
+
+def _doubt_channels(table: SiteSheet, cells: pd.DataFrame) -> None:
+    sheet, frequency_mhz = table.sheet, cells["frequency_mhz"]
+    if table.guessed_prbs and (high := frequency_mhz > _MOSTLY_NR_MHZ).any():
+        name = table.sources["bandwidth_mhz"].value
+        raise InputError(
+            f"{sheet.place(high.idxmax())}: at {frequency_mhz[high].iloc[0]:g} MHz, {name!r} could be NR's "
+            f"MHz or LTE's resource blocks. Give {sheet.remedy.map('bandwidth_mhz', f'{name}:PRB')}, or "
+            "remove the NR rows."
+        )
+    implied_mhz = cells["carrier"].map({name: named_mhz(name) for name in cells["carrier"].unique()})
+    if (apart := (frequency_mhz / implied_mhz.astype(float) - 1).abs() > 0.3).any():
+        table.notes.append(
+            f"{sheet.place(apart.idxmax())} puts {cells['carrier'][apart].iloc[0]} at "
+            f"{frequency_mhz[apart].iloc[0]:g} MHz, which its name does not suggest. It was kept."
+        )
 
 
 def check_band_names(table: SiteSheet, bands: pd.Series) -> None:

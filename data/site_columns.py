@@ -32,6 +32,8 @@ class SiteSheet:
     vocabulary: Vocabulary
     sources: dict[str, Source]
     notes: list[str]
+    guessed_prbs: bool = False
+    """Whether bandwidths without a unit were taken as resource blocks."""
 
     @classmethod
     def open(cls, path: Path, vocabulary: Vocabulary, remedy: Remedy, notes: list[str]) -> "SiteSheet":
@@ -204,7 +206,7 @@ class SiteSheet:
                     f"rows, MHz. Give {remedy.map('bandwidth_mhz', f'{name}:PRB')}, or remove the NR rows."
                 )
             self.notes.append(f"{name!r} was read as resource blocks.")
-            unit = "PRB"
+            unit, self.guessed_prbs = "PRB", True
         if unit == "PRB":
             return np.array([BANDWIDTH_MHZ_BY_PRBS.get(value, value * 0.2) for value in values])
         if unit:

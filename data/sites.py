@@ -189,7 +189,7 @@ def _given_names(table: SiteSheet, cells: pd.DataFrame, other_names: list[str]) 
 def _note_lone_cells(cells: pd.DataFrame, notes: list[str]) -> None:
     if (lone := cells["azimuth_deg"].isna() & ~cells["site"].duplicated(keep=False)).any():
         notes.append(
-            f"{lone.sum():,} cells are alone on their site and have no azimuth. Each covers one sector only."
+            f"A cell alone on its site, with no azimuth, covers one sector only. The table has {lone.sum():,}."
         )
 
 
@@ -198,7 +198,7 @@ def _with_whole_sites(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     whole = cells["azimuth_deg"].isna() & ~cells.duplicated(["site", "carrier"], keep=False)
     if not whole.any():
         return cells
-    notes.append(f"{whole.sum():,} rows name no cell, sector or azimuth, so each became three sectors.")
+    notes.append(f"Each row with no cell, sector or azimuth became three sectors. There are {whole.sum():,}.")
     counts = np.where(whole, len(_AZIMUTHS_DEG), 1)
     cells = cells.iloc[np.repeat(np.arange(len(cells)), counts)].reset_index(drop=True)
     cells.loc[np.repeat(whole.to_numpy(), counts), "azimuth_deg"] = np.tile(_AZIMUTHS_DEG, whole.sum())

@@ -22,6 +22,7 @@ _NAMES = {
     "CDMA": r"CDMA|EV-?DO",
     "WiMAX": r"WIMAX",
 }
+_CHOICES = {"operator": "operators", "status": "statuses"}
 _DUPLEX = ("FDD", "TDD")
 
 
@@ -33,7 +34,7 @@ def technology_of(text: str) -> str | None:
 def wanted_rows(
     sheet: Sheet, sources: dict[str, Source], notes: list[str], *, band: str, only_lte: bool
 ) -> NDArray[np.bool_]:
-    """Leaves out other technologies than LTE, and other operators than the one chosen.
+    """Leaves out other technologies than LTE, and other operators or statuses than one chosen.
 
     Where no column states the technology, the name in the tidy column `band` may. Unless `only_lte`, a table
     with no LTE in it is kept whole.
@@ -50,8 +51,9 @@ def wanted_rows(
         notes.append(f"Only LTE is simulated, so these rows were left out: {others}.")
     else:
         keep = np.ones(len(kinds), dtype=bool)
-    if operator := sources.get("operator"):
-        keep = keep & _operators_rows(sheet, operator, keep, notes)
+    for target in _CHOICES:
+        if target in sources:
+            keep = _chosen_rows(sheet, target, sources[target], keep, notes)
     return keep
 
 
@@ -75,24 +77,24 @@ def _technologies(sheet: Sheet, sources: Mapping[str, Source], band: str) -> pd.
     return kinds
 
 
-def _operators_rows(
-    sheet: Sheet, source: Source, rows: NDArray[np.bool_], notes: list[str]
+def _chosen_rows(
+    sheet: Sheet, target: str, source: Source, rows: NDArray[np.bool_], notes: list[str]
 ) -> NDArray[np.bool_]:
     labels = joined_labels(sheet, source.columns)
     names = [name for name in labels[rows].unique() if name]
     if source.only is None:
         if len(names) > 1:
-            choice = sheet.remedy.map("operator", f"{' + '.join(source.columns)}:{names[0]}")
+            choice = sheet.remedy.map(target, f"{' + '.join(source.columns)}:{names[0]}")
             notes.append(
-                f"{source} names {len(names)} operators ({some(names)}), which were taken as one network. "
-                f"Keep one with {choice}."
+                f"{source} names {len(names)} {_CHOICES[target]} ({some(names)}), which were all taken as "
+                f"one network. Keep one with {choice}."
             )
         return rows
-    chosen = [name for name in names if name.casefold() == source.only.casefold()]
+    chosen = [name for name in names if folded(name) == folded(source.only)]
     if not chosen:
         raise InputError(
             f"{sheet.path}: no LTE row has {source} {source.only!r}. {nearest_choice(source.only, names)}"
         )
-    own = labels.isin(chosen).to_numpy()
-    notes.append(f"Operator {chosen[0]} has {(own & rows).sum():,} of {rows.sum():,} rows.")
+    own = rows & labels.isin(chosen).to_numpy()
+    notes.append(f"The {target} {chosen[0]} has {own.sum():,} of {rows.sum():,} rows.")
     return own

@@ -21,7 +21,10 @@ _LEAST_RECORDED = 0.1
 
 @dataclass(frozen=True)
 class Trace:
-    """Demand as `values`[cell, step], in the unit of the tidy `column`. Step 0 begins at `start`."""
+    """Demand as `values`[cell, step], in the unit of the tidy `column`. Step 0 begins at `start`.
+
+    A `step_ms` of a day or more means that it says nothing of the time of day.
+    """
 
     start: datetime
     step_ms: int
@@ -29,11 +32,6 @@ class Trace:
     values: Floats
     column: str
     notes: tuple[str, ...]
-
-    @property
-    def is_daily(self) -> bool:
-        """Whether its periods last a day or more, so that it says nothing of the time of day."""
-        return self.step_ms >= DAY_MS
 
 
 def read_trace(
@@ -66,7 +64,7 @@ def read_trace(
             f"{path}: {counters.taken[name]} has no value above zero, so there is nothing to replay."
         )
     recorded = np.isfinite(values).any(axis=0)
-    if not days and recorded.mean() < _LEAST_RECORDED:
+    if not days and not date_order and recorded.mean() < _LEAST_RECORDED:
         raise InputError(
             f"{path}: only {recorded.sum():,} of its {grid.steps:,} periods from {show_time(grid.start)} to "
             f"{show_time(grid.times[-1])} are recorded, so a replay would be mostly made up. Choose recorded "

@@ -208,8 +208,7 @@ def test_a_trace_that_is_nearly_all_gap_needs_its_days_chosen(write):
 
 
 def test_a_daily_trace_says_so_even_with_one_day(write):
-    assert read_trace(write({"date": "2025-06-16", "cell": ["a", "b"], "demand": 1})).is_daily
-    assert not read_trace(write({"time": HOURS, "demand": 1})).is_daily
+    assert read_trace(write({"date": "2025-06-16", "cell": ["a", "b"], "demand": 1})).step_ms == 86_400_000
 
 
 def test_import_leaves_a_file_that_it_was_not_asked_to_replace(write, tmp_path):

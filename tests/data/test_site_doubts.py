@@ -76,6 +76,7 @@ def test_the_value_is_right_unaided(read, extra, column, right):
         ({"carrier": 3050}, 'earfcn = "carrier"', "frequency_mhz", 2650),
         ({"carrier": [1, 2, 3]}, 'band = "carrier"', "frequency_mhz", [2140, 1960, 1842.5]),
         ({"band": "L800", "arfcn_down": 6400}, 'earfcn = "arfcn_down"', "frequency_mhz", 816),
+        ({"frequency": 3550, "bw": 100}, 'bandwidth_mhz = "bw:PRB"', "bandwidth_mhz", 20),
         ({"band": "B7", "bw": [15, 100, 100]}, 'bandwidth_mhz = "bw:PRB"', "bandwidth_mhz", [3, 20, 20]),
         (
             {"System": ["4G", "2G", "4G"], "x": [1, 2, 3], "height": [7, 8, 9]},
@@ -118,6 +119,13 @@ def test_other_technologies_are_left_out_and_an_operator_can_be_chosen(read):
     assert list(read(table, {"operator": "net:7"}).cells["cell"]) == ["c"]
     with pytest.raises(InputError, match="'TETRA' is none of"):
         read(table | {"radio": ["TETRA", "LTE", "LTE", "LTE"]})
+
+
+def test_planned_cells_and_a_band_that_is_not_its_channels_are_named(read):
+    table = AIMED | {"Status": ["On air", "Planned", "On air"], "band": "L800", "earfcn": 1300}
+    notes = " ".join(read(table).notes)
+    assert "2 statuses" in notes and "puts L800 at 1815 MHz" in notes
+    assert list(read(table, {"status": "Status:on air"}).cells["cell"]) == ["Fir1", "Fir3"]
 
 
 def test_nr_is_told_by_its_band_and_does_not_turn_mhz_into_resource_blocks(read):
