@@ -189,7 +189,7 @@ def _given_names(table: SiteSheet, cells: pd.DataFrame, other_names: list[str]) 
 def _note_lone_cells(cells: pd.DataFrame, notes: list[str]) -> None:
     if (lone := cells["azimuth_deg"].isna() & ~cells["site"].duplicated(keep=False)).any():
         notes.append(
-            f"A cell alone on its site, with no azimuth, covers one sector only. The table has {lone.sum():,}."
+            f"A cell alone on its site, with no azimuth, covers one sector. The table has {lone.sum():,}."
         )
 
 
