@@ -1,9 +1,13 @@
 """A built wheel, used from another folder without the extras."""
 
+import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -11,8 +15,29 @@ ROOT = Path(__file__).parents[1]
 SITE = """
 import sys
 sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
-sys.modules.update(dict.fromkeys(["torch", "sklearn", "skops", "moocore", "distributed", "dask"]))
+sys.modules.update(dict.fromkeys(["torch", "sklearn", "moocore", "distributed", "dask"]))
 """
+
+
+def test_the_declared_dependencies_are_those_that_are_imported():
+    def named(text):
+        return re.match(r"[\w-]+", text)[0].lower().replace("_", "-")
+
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    extras = settings["project"]["optional-dependencies"]
+    declared = set(map(named, [*settings["project"]["dependencies"], *extras["learn"], *extras["cluster"]]))
+    modules = {"plotly"}  # Reports take its JavaScript file, and never import it.
+    for folder in settings["tool"]["setuptools"]["package-dir"].values():
+        for path in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    modules |= {
+                        (getattr(node, "module", None) or one.name).split(".")[0] for one in node.names
+                    }
+    providers = packages_distributions() | {"distributed": ["dask"]}
+    assert {
+        named(providers[name][0]) for name in modules - {*sys.stdlib_module_names, "celltwin"}
+    } == declared
 
 
 def test_a_wheel_runs_the_main_job_without_the_extras(tmp_path):

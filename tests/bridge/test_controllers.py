@@ -5,10 +5,12 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from celltwin.bridge import Controller
@@ -35,8 +37,15 @@ def mine(folder, line):
 
 
 def alive(pid):
-    status = Path(f"/proc/{pid}/status")
-    return status.exists() and "zombie" not in status.read_text()
+    with suppress(OSError):
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    return False
+
+
+def has_rows(path):
+    with suppress(OSError, pa.ArrowException):
+        return any(map(len, pa.ipc.open_stream(path.read_bytes())))
+    return False
 
 
 @pytest.mark.parametrize("fidelity", ["tti", "flow"])
@@ -130,13 +139,15 @@ def test_a_strangers_hello_is_refused(small, tmp_path):
 def test_a_stopped_run_leaves_no_process_and_readable_results(spawn, small_file, tmp_path, how):
     controller = mine(tmp_path, "Path('pid').write_text(str(os.getpid()))")
     process = spawn("run", small_file, "--controller", controller, "--out", "out", "--set", "duration=300d")
-    while not (tmp_path / "out/actions.partial.arrows").exists():
+    while not has_rows(tmp_path / "out/cells.partial.arrows"):
         assert process.poll() is None
         time.sleep(0.05)
     assert spawn("run", small_file, "--out", "out", "--overwrite").wait(120) == 2  # The folder is in use.
     process.send_signal(how)
     process.communicate(timeout=120)
-    assert not alive(int((tmp_path / "pid").read_text()))
+    # A process closes its pipes a moment before it ends. One that stays meets the test's time limit.
+    while alive(int((tmp_path / "pid").read_text())):
+        time.sleep(0.05)
     result = load_run(tmp_path / "out")
     assert not result.summary["complete"] and len(result.cells) > 0
 
