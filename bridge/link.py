@@ -130,11 +130,11 @@ def check_array(settings: Array, shape: tuple[int, ...]) -> None:
 
 
 def plain_handovers(handovers: Mapping[str, str] | None) -> dict[str, str]:
-    if handovers is None:
+    if not handovers:
         return {}
-    if not isinstance(handovers, dict | Mapping):
+    if not isinstance(handovers, Mapping):
         raise InputError(f"Handovers must be a dict from UE to cell, not {type(handovers).__name__}.")
-    return {str(ue): str(cell) for ue, cell in handovers.items()} if handovers else {}
+    return {str(ue): str(cell) for ue, cell in handovers.items()}
 
 
 def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
