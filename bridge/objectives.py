@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from celltwin.bridge.link import Array
 from celltwin.data.errors import InputError, nearest_choice
-from celltwin.data.spread import deviation
+from celltwin.data.spread import balance
 
 Reward = Callable[[Mapping[str, Array]], float]
 THROUGHPUT = "user_throughput_mbps"
@@ -18,14 +18,18 @@ class Objective:
     reward: Reward
 
 
+def _balance(c: Mapping[str, Array]) -> tuple[float, float]:
+    return balance(c[THROUGHPUT].tolist(), c["on_share"].tolist())
+
+
 def t_min(scale_mbps: float = 4.9) -> Objective:
     """The thesis' first reward."""
-    return Objective((THROUGHPUT,), lambda c: min(c[THROUGHPUT].tolist()) / scale_mbps)
+    return Objective((THROUGHPUT, "on_share"), lambda c: _balance(c)[0] / scale_mbps)
 
 
 def t_std(scale: float = 2.4) -> Objective:
     """The thesis' second reward."""
-    return Objective((THROUGHPUT,), lambda c: 1 / (scale * (1 + deviation(c[THROUGHPUT].tolist()))))
+    return Objective((THROUGHPUT, "on_share"), lambda c: 1 / (scale * (1 + _balance(c)[1])))
 
 
 def throughput(scale_mbps: float = 10.0) -> Objective:

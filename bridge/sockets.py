@@ -48,7 +48,10 @@ def make_keys(folder: str | Path, clients: Sequence[str] = ("client",)) -> list[
         raise InputError(f"{path} exists, and keys are never overwritten. Give another folder.")
     pairs = [[key.decode() for key in zmq.curve_keypair()] for _ in paths]
     allowed = {name: public for name, (public, _) in zip(clients, pairs[1:], strict=True)}
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise InputError(f"{folder} is a file, or lies under one. Give a folder for the keys.") from None
     for path, (public, secret) in zip(paths, pairs, strict=True):
         content = {"format": KEY_FORMAT, "version": KEY_VERSION, "public": public, "secret": secret}
         peer = {"allowed": allowed} if path == paths[0] else {"server": pairs[0][0]}

@@ -6,9 +6,3 @@ def balance(mbps: list[float], on_share: list[float]) -> tuple[float, float]:
     counted = [rate for rate, on in zip(mbps, on_share, strict=True) if rate or on >= 0.5] or [0.0]
     mean = sum(counted) / len(counted)
     return min(counted), (sum([(rate - mean) ** 2 for rate in counted]) / len(counted)) ** 0.5
-
-
-def deviation(numbers: list[float]) -> float:
-    """The population's standard deviation. On a few numbers, NumPy's costs more than a step of the twin."""
-    mean = sum(numbers) / len(numbers)
-    return (sum([(number - mean) ** 2 for number in numbers]) / len(numbers)) ** 0.5

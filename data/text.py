@@ -4,9 +4,13 @@ import gzip
 import zlib
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from celltwin.data.errors import InputError
 
 MOST_BYTES = 2 * 10**9
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # The first that fits wins: nearly any bytes fit the last.
+_GARBLED = 0.2
 
 
 def read_bytes(path: Path) -> bytes:
@@ -24,11 +28,9 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(content: bytes, path: Path) -> str:
-    """The text in `content`, which must be UTF-8. Other encodings cannot be told apart for certain."""
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f'{path}, line {line}: not UTF-8 text. Save it as UTF-8 (in Excel, as "CSV UTF-8" or a workbook).'
-        ) from None
+    """The text in `content`, which is in one of the encodings that editors and spreadsheets save."""
+    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=10)
+    first = min(readings, key=lambda one: min(map(_ENCODINGS.index, one.could_be_from_charset)), default=None)
+    if first is None or (first.could_be_from_charset == ["cp1252"] and first.chaos > _GARBLED):
+        raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(first)

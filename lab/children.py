@@ -12,7 +12,7 @@ from celltwin.bridge.sockets import TOKEN_VARIABLE
 from celltwin.controllers.catalogue import file_of, make_controllers
 from celltwin.data.errors import BridgeError, InputError
 
-_GRACE_S = 2.0
+_GRACE_S, _LAST_WORDS_S = 2.0, 0.3
 
 
 class Children:
@@ -38,6 +38,15 @@ class Children:
                     return refusal
         return error
 
+    def wait(self) -> None:
+        """For as long as it takes, since a controller may be saving what it has learned."""
+        for name, process in self.processes:
+            try:
+                process.wait(_GRACE_S)
+            except subprocess.TimeoutExpired:
+                print(f"Waiting for {name} to finish. Ctrl-C stops it.", file=sys.stderr)
+                process.wait()
+
     def stop(self, grace_s: float) -> None:
         for _, process in self.processes:
             with suppress(subprocess.TimeoutExpired):
@@ -49,7 +58,7 @@ class Children:
 @contextmanager
 def started(names: Sequence[str]) -> Iterator[Children]:
     """Other local users can reach the port, but only these processes' environment holds its token."""
-    token, grace_s = secrets.token_hex(16), 0.3
+    token = secrets.token_hex(16)
     children = Children(Server("tcp://127.0.0.1:0", token=token))
     try:
         with children.server as server:
@@ -73,6 +82,6 @@ def started(names: Sequence[str]) -> Iterator[Children]:
                 yield children
             except BridgeError as error:
                 raise children.blame(error) from None
-            grace_s = _GRACE_S
+        children.wait()
     finally:
-        children.stop(grace_s)
+        children.stop(_LAST_WORDS_S)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-_EXTRAS = {"learn": ("torch", "sklearn", "skops", "moocore"), "cluster": ("distributed",)}
+_EXTRAS = {"learn": ("torch", "sklearn", "moocore"), "cluster": ("distributed",)}
 
 
 class WorkError(RuntimeError):

@@ -134,7 +134,7 @@ def _link(blueprint: "Blueprint") -> Iterator[Idle]:
     link = blueprint.scenario.link
     table, scheduler = _Table(link, "link"), f'link.scheduler is "{link.scheduler}"'
     if link.scheduler != "proportional_fair":
-        yield from table.idle("fairness_window", scheduler, "scheduler", mild=True)
+        yield from table.idle("fairness_window", scheduler, "scheduler")
     if link.scheduler != "round_robin":
         yield from table.idle("round_robin_ues", scheduler, "scheduler")
     if not link.block_errors:

@@ -6,10 +6,9 @@ from functools import cache
 import numpy as np
 
 from celltwin.twin.kernels.memory import new_table
+from celltwin.twin.kernels.state import ROW_RAD
 from celltwin.twin.propagation import Array
 
-ROW_RAD = 0.15
-"""The Doppler phase from one row to the next."""
 _ROWS = {"selective": 4096, "flat": 32768, "none": 1}
 # The Extended Vehicular A profile (TS 36.101, table B.2.1-3).
 _DELAY_S = 1e-9 * np.array([0, 30, 150, 310, 370, 710, 1090, 1730, 2510])

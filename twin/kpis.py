@@ -32,8 +32,6 @@ KPIS = {
     "user_p5_mbps": Kpi(
         "The 5th percentile over UEs of their own throughput, set-up and outages included", 1
     ),
-    "coverage": Kpi("The share of UE time with service", 1),
-    "unserved_mb": Kpi("Wanted, but given up or stranded on a UE with no service", -1),
     "spectral_efficiency": Kpi("Delivered bit/s/Hz, averaged over cells", 1),
     "prb_utilisation": Kpi("The share of resource blocks in use, averaged over cells", -1),
     "dl_volume_mb": Kpi("Delivered, IoT included", 1),
@@ -45,6 +43,8 @@ KPIS = {
     "link_failures": Kpi("Radio link and handover failures", -1),
     "reselections": Kpi("Idle reselections", -1),
     "energy_kwh": Kpi("Drawn by the cells", -1),
+    "coverage": Kpi("The share of UE time with service", 1),
+    "unserved_mb": Kpi("Wanted, but given up or stranded on a UE with no service", -1),
 }
 LEAST_COVERAGE = 0.95
 _THROUGHPUT, _MEANS = "user_throughput_mbps", ("spectral_efficiency", "prb_utilisation")

@@ -16,7 +16,8 @@ from celltwin.twin.layout import Band
 from celltwin.twin.propagation import Array
 from celltwin.twin.scenario import Link
 
-# TS 36.213, table 7.2.3-1, and the SINRs at which each CQI has 10 % block errors.
+# TS 36.213, table 7.2.3-1, and the SINRs at which each CQI has 10 % block errors. Those are a convention
+# of public link-level simulators; the standard sets none.
 CQI_EFFICIENCY = np.array(
     [
         0.1523,
@@ -43,7 +44,6 @@ _MCS = np.arange(29)
 _HIGHEST_EFFICIENCY = 6 * 0.93  # A UE need not decode a higher code rate (TS 36.213, 7.1.7).
 _WATERFALL_DB = 0.4
 _STEP_DOWN_DB = 0.5
-TUNE = np.array([2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0.0])
 
 
 @cache
@@ -76,7 +76,6 @@ def configure_link(config: Any, link: Link) -> None:
     config["target_bler"] = link.target_bler * link.block_errors
     # Each port sends on two of a resource block's twelve subcarriers (TS 36.211, 6.10.1.2).
     config["reference_share"] = 2 * int(link.antennas[0]) / 12
-    config["tune"] = TUNE
     config["tbs_bits"] = transport_block_bits()
 
     usable = np.ones(len(_MCS), bool)

@@ -350,7 +350,7 @@ class Demand(Section):
     """The trace's column that holds demand, if its name does not tell."""
     days: Names = []
     """Replay only these days of the trace, one after another."""
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """For a trace whose dates could be either."""
     normalise: bool = True
     """Scale the trace so that its busiest hour is level 1. If false, its values are the levels."""

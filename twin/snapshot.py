@@ -25,7 +25,6 @@ from celltwin.twin.world import world_of
 FORMAT, VERSION = "celltwin-snapshot", 2
 _FIXED_FIELDS = {
     "ue": ("group", "home", "stream", "traffic", "usual_carrier"),
-    "link": ("to_cache_line",),
     "cell": ("carrier", "grid", "prbs", "simulated", "quality", "peak_bits", "seen_factor"),
 }
 

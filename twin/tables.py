@@ -42,12 +42,13 @@ def blank_tables(link: Link, rrc: Rrc, grids: Sequence[Band], cell_grid: Array, 
 
     cell = tables["cell"]
     cell["head"], cell["level_dbm"], cell["rank_dbm"] = -1, state.SILENT_DB, state.SILENT_DB
+    cell["tick_ms"] = _TICK_MS
     cell["payload"], cell["quality"], cell["peak_bits"] = 1, 1, 1e6
     real = cell[:-1]
     real["carrier"] = np.array([carriers.index(band.name) for band in grids])[cell_grid]
     real["grid"], real["prbs"] = cell_grid, tables["grid"]["prbs"][cell_grid]
     real["changed"], real["on"], real["off_ms"], real["seen_factor"] = state.ALL_UES, 1, -1, 1
-    tables["ue"]["usual_carrier"] = -1
+    tables["ue"]["usual_carrier"], tables["link"]["pace"] = -1, 1
     real["simulated"], real["busy_below"] = True, 2**BUSY_BITS
     real["gauge"][:, state.ELAPSED_MS] = 1
     return tables

@@ -11,10 +11,11 @@ import tomli_w
 
 from celltwin.controllers.trained import replace_file
 from celltwin.data.counters import read_counters
-from celltwin.data.coverage import show_time, some
+from celltwin.data.coverage import show_time
+from celltwin.data.errors import some
 from celltwin.data.tidy import write_table
 from celltwin.lab.calibration import scores
-from celltwin.lab.calibration.cells import COLUMNS, GUESSED, MOBILITY, describe_cells
+from celltwin.lab.calibration.cells import COLUMNS, GUESSED, MOBILITY, describe_cells, split_mapping
 from celltwin.lab.calibration.fitting import ROUNDS, refine, simulate
 from celltwin.lab.calibration.measured import Measured, check_export, measure
 from celltwin.lab.calibration.model import DEMAND, SITES, Fit, scenario_of, write_inputs
@@ -52,10 +53,11 @@ def calibrate(
     overwrite: bool = False,
 ) -> Calibration:
     """`cells` is a corrected cells.csv, or a site table with the export's names."""
+    columns, cell_columns = split_mapping(columns, cells)
     counters = read_counters(Path(file), columns=columns, date_order=date_order, decimal=decimal)
     check_export(Path(file), counters)
     notes, given = list(counters.notes), Path(cells) if cells else None
-    table = describe_cells(counters, given, notes)
+    table = describe_cells(counters, given, notes, cell_columns)
     measured, names = measure(counters, table, notes), table["cell"].tolist()
     edited = given is not None and Path(out, CELLS).exists() and given.samefile(Path(out, CELLS))
     writes = (FILE, SCENARIO, SITES, DEMAND, *([] if edited else [CELLS]))

@@ -20,11 +20,11 @@ def command(
     """Fit a scenario to a network's counters, and test it on their last days."""
     from celltwin.lab.calibration.calibrating import calibrate
     from celltwin.lab.console import print_table
-    from celltwin.lab.folders import REPORT, new_folder
+    from celltwin.lab.folders import REPORT
     from celltwin.lab.importing import parse_mapping
     from celltwin.lab.reports.calibration import errors_table
 
-    out, mapping = out or new_folder("calibrate", file), parse_mapping(columns or [])
+    out, mapping = o.out_or_new(out, overwrite, "calibrate", file), parse_mapping(columns or [])
     done = calibrate(
         file,
         out=out,

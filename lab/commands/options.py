@@ -42,7 +42,7 @@ Columns = Annotated[
     ),
 ]
 DateOrder = Annotated[
-    str | None, Option("--date-order", metavar="dmy|mdy", help="Where dates could be either.")
+    str | None, Option("--date-order", metavar="dmy|mdy|ymd", help="Where dates could be either.")
 ]
 Decimal = Annotated[
     str | None, Option("--decimal", metavar=".|,", help="Where numbers could have either mark.")

@@ -15,10 +15,10 @@ def command(
 ) -> None:
     """Set the twin beside outside references, closed forms and itself. Exit 1 on any miss."""
     from celltwin.lab.console import print_table
-    from celltwin.lab.folders import REPORT, new_folder
+    from celltwin.lab.folders import REPORT
     from celltwin.lab.validation.validating import headline, validate, with_verdicts
 
-    out = out or new_folder("validate")
+    out = o.out_or_new(out, overwrite, "validate")
     table = validate(cases=cases or (), quick=quick, out=out, jobs=jobs, overwrite=overwrite)
     for kind, rows in table.groupby("kind", sort=False):
         shown = with_verdicts(rows)

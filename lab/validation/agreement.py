@@ -30,7 +30,7 @@ CASES: dict[str, tuple[str, dict[str, Any], str]] = {
     ),
 }
 _COUNTERS = ("prb_utilisation", "user_throughput_mbps", "handovers")
-_SETTINGS = 20
+_SETTINGS, _FEWEST_PAIRS = 20, 30
 
 
 def _counters(twin: Twin, cells: Any, until: str) -> Any:
@@ -58,24 +58,28 @@ def flow_against_tti(case: str) -> list[Check]:
     )
 
 
-def _t_min(fidelity: str, number: int) -> float:
-    """In the busy hour, under one of the random settings."""
-    twin = Twin("macro-high", _BUSY | {"focus": "controlled", "fidelity": fidelity}, seed=201)
-    knobs = twin.knobs(twin.blueprint.controlled, LOAD_BALANCING.settings)
-    knobs.write(np.random.default_rng(201).uniform(*RSRP_RANGE_DBM, (_SETTINGS, len(knobs.low)))[number])
-    return float(np.nan_to_num(_counters(twin, knobs.cells, "1h")[1]).min())
+def _t_min(fidelity: str, seed: int) -> list[float]:
+    """In the busy hour, under each of the random settings."""
+    twin = Twin("macro-high", _BUSY | {"focus": "controlled", "fidelity": fidelity})
+    knobs, t_min = twin.knobs(twin.blueprint.controlled, LOAD_BALANCING.settings), []
+    for values in np.random.default_rng(201).uniform(*RSRP_RANGE_DBM, (_SETTINGS, len(knobs.low))):
+        twin.reset(seed)
+        knobs.write(values)
+        t_min.append(float(np.nan_to_num(_counters(twin, knobs.cells, "1h")[1]).min()))
+    return t_min
 
 
-RANKING_RUNS = [partial(_t_min, fidelity, n) for fidelity in ("flow", "tti") for n in range(_SETTINGS)]
+RANKING_RUNS = [partial(_t_min, "tti", 201), *(partial(_t_min, "flow", seed) for seed in range(201, 210))]
 
 
-def ranking(t_min: list[float]) -> Check:
-    """From the results of RANKING_RUNS."""
-    from scipy.stats import kendalltau
-
-    tau = kendalltau(t_min[:_SETTINGS], t_min[_SETTINGS:]).statistic
-    case = f"Kendall's tau of {_SETTINGS} random settings by T_min"
-    return Check("flow against tti", case, 0.85, tau, 0, at_least=True)
+def ranking(t_min: list[list[float]]) -> Check:
+    """From the results of RANKING_RUNS. Two settings count if `tti` parts them by more than seeds do."""
+    first, second = np.triu_indices(_SETTINGS, 1)
+    full, quick, *other_seeds = np.array(t_min)[:, first] - np.array(t_min)[:, second]
+    clear = abs(full) > np.std(other_seeds, axis=0, ddof=1)
+    tau = np.sign(full * quick)[clear].mean() if clear.sum() >= _FEWEST_PAIRS else np.nan
+    case = f"Kendall's tau of {_SETTINGS} random settings by T_min, over the {clear.sum()} pairs that differ"
+    return Check("flow against tti", case, 0.85, float(tau), 0, at_least=True)
 
 
 def focus_against_whole(scenario: str) -> list[Check]:

@@ -41,11 +41,9 @@ Figures = Iterator[Figure]
 def _bytes_per_s(setup: Raw, distances_m: list[float], mcs: int | None, **link: Any) -> Any:
     link = {"usable_groups": setup["n_usable_rbg"], "block_errors": setup["block_errors"]} | link
     link |= {} if mcs is None else {"fixed_mcs": mcs}
-    twin = Twin(
-        free_space(
-            setup, [0], distances_m, fairness_window=f"{setup.get('pf_averaging_window_tti', 99)}ms", **link
-        )
-    )
+    if "scheduler" not in link:
+        link["fairness_window"] = f"{setup.get('pf_averaging_window_tti', 99)}ms"
+    twin = Twin(free_space(setup, [0], distances_m, **link))
     twin.run(1000 * setup["warm_up_s"])
     before = twin.ue_readings()["delivered_bits"]
     twin.run(twin.now + 1000 * setup["measurement_duration_s"])

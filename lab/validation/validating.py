@@ -11,6 +11,7 @@ import pandas as pd
 
 from celltwin.lab.console import progress
 from celltwin.lab.folders import output_folder, write_json
+from celltwin.lab.refusals import check_overwrite
 from celltwin.lab.reports.figures import figure
 from celltwin.lab.reports.page import Section, write_report
 from celltwin.lab.validation import agreement, ns3, standards, theory
@@ -47,15 +48,13 @@ def validate(
     jobs: int | Workers | None = None,
 ) -> pd.DataFrame:
     """A row for each figure, with `kind`, `passed` and `counted`. `cases` are files of further ns-3 cases."""
-    further = [
-        (OUTSIDE, check)
-        for path in ([cases] if isinstance(cases, str | Path) else cases)
-        for check in ns3.ns3_cases(Path(path))
-    ]
+    check_overwrite(out, overwrite)
+    files = [cases] if isinstance(cases, str | Path) else cases
+    further = [(OUTSIDE, check) for path in files for check in ns3.ns3_cases(Path(path))]
     suites = QUICK if quick else QUICK + SLOW
     calls: list[Callable[[], Any]] = [suite for _, suite in suites]
     calls += [] if quick else agreement.RANKING_RUNS
-    with output_folder(out, [FILE], overwrite=overwrite) if out else nullcontext() as folder:
+    with output_folder(out, [FILE], overwrite=overwrite, inputs=files) if out else nullcontext() as folder:
         with open_workers(jobs) as workers, progress("Validating", len(calls)) as advance:
             results: list[Any] = workers.map(operator.call, calls, advance)
         found = [(kind, check) for (kind, _), own in zip(suites, results, strict=False) for check in own]

@@ -8,7 +8,7 @@ from celltwin.twin.kernels.books import relink, shift_gauge
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import credit
 from celltwin.twin.kernels.flow import count_air_time, unsettled_bits
-from celltwin.twin.kernels.flow_link import flicker
+from celltwin.twin.kernels.flow_link import take_rhythm
 from celltwin.twin.kernels.measurement import reorder_filter
 from celltwin.twin.kernels.radio import BUSY_BITS
 from celltwin.twin.kernels.rrc import fail, measure_soon
@@ -24,6 +24,7 @@ from celltwin.twin.kernels.state import (
     LOAD_KNOTS,
     ON_MS,
     PARKED,
+    REVIEW_MS,
     SILENT_DB,
     TOTALS,
     UNCHANGED,
@@ -34,8 +35,6 @@ from celltwin.twin.kernels.state import (
 )
 from celltwin.twin.kernels.timers import REVIEW, arm
 
-REVIEW_MS = 5000
-"""How often cells take their recent load, and those outside the focus follow demand."""
 _LEAST_SHARE = 0.05
 
 
@@ -132,6 +131,7 @@ def _follow_demand(net: Net, c: int, demand_step: int) -> None:
     before, within = _mean_activity(cell), min(position - knot, 1.0)
     # It sends on `depth` of its band, for as much of the time as gives its load.
     cell.activity = max(_between(background.depth, knot, within), load, _LEAST_SHARE)
+    cell.depth = cell.activity
     cell.busy_below = int(load / cell.activity * 2**BUSY_BITS + 0.5)
     cell.flicker = _between(background.flicker, knot, within)
     carrier = net.carrier[cell.carrier]
@@ -160,7 +160,7 @@ def on_review_timer(net: Net) -> None:
             parts = _used_parts(net, cell)
             used = (parts - cell.load_mark) / (WHOLE_BAND * REVIEW_MS)
             load = 1 - cell.payload * (1 - used)
-            cell.flicker, cell.churn = (cell.flicker + flicker(net, used, cell.churn / REVIEW_MS)) / 2, 0
+            take_rhythm(net, cell, used)
             cell.recent_load, cell.load_mark = (cell.recent_load + load) / 2, parts
     follow_demand(net)
     arm(net, np.int64(REVIEW), now_ms + REVIEW_MS)

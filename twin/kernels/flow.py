@@ -9,7 +9,7 @@ import numpy as np
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import bits_to_next_end, deliver
 from celltwin.twin.kernels.flow_link import tail_ms
-from celltwin.twin.kernels.state import CQI_MS, CQI_SUM, USED_PARTS, WHOLE_BAND, Net, Record
+from celltwin.twin.kernels.state import CQI_MS, CQI_SUM, REVIEW_MS, USED_PARTS, WHOLE_BAND, Net, Record
 from celltwin.twin.kernels.timers import FILE, arm_ue
 
 
@@ -35,6 +35,9 @@ def settle(net: Net, cell: Record) -> bool:
     if elapsed_ms == 0:
         return ended
     count_air_time(net, cell, cell.total, elapsed_ms)
+    if cell.activity > 0:
+        cell.sending_ms += min(elapsed_ms, REVIEW_MS)
+        cell.starts += (cell.earlier_activity == 0) & (cell.activity_ms == now_ms - elapsed_ms)
     u = np.int64(cell.head)
     while u >= 0:
         ue, link, bits = net.ue[u], net.link[u], unsettled_bits(net, u, elapsed_ms)

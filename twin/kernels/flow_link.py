@@ -1,9 +1,14 @@
-"""A link at the `flow` fidelity: what `tti` would make of its neighbours, and of its last blocks."""
+"""A link at the `flow` fidelity: what `tti` would make of its neighbours, its fading and its last blocks.
+
+The rates come from lone cells. The constants here, which add what those lack, were fitted to `tti` on the
+first 70 draws of benchmarks/random_scenarios.py. Measure any change on later draws.
+"""
 
 import math
 
 import numpy as np
 
+from celltwin.twin.kernels.channel import FADING_STEP_BITS
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import bits_to_next_end
 from celltwin.twin.kernels.draws import TAIL, uniform
@@ -14,15 +19,22 @@ from celltwin.twin.kernels.state import (
     HEARD,
     LOWEST_DB,
     MOST_SHARERS,
+    REVIEW_MS,
+    ROW_RAD,
     STEPS_PER_DB,
     Net,
     Record,
 )
 
-_ONE, _ZERO = np.float32(1), np.float32(0)
+_ONE, _ZERO, _HALF = np.float32(1), np.float32(0), np.float32(0.5)
 _DB_PER_OCTAVE = np.float32(10 * math.log10(2))
-_WHOLE = np.float32(0.9)
-_SLICES = 4
+_SLICES, _NEARLY_ALL, _NOTABLE = 4, np.float32(0.9), np.float32(0.1)
+_CALM_FLICKER, _FLICKER_A_LOOK_MS, _SHORTEST_TICK_MS = np.float32(0.01), np.float32(4), 5
+_TOP_DB, _SECOND_LAYER_DB, _TOP_MARGIN_DB = np.float32(25), np.float32(4), np.float32(2)
+_MOST_BACK_OFF_DB, _HALVINGS = np.float32(12), 8
+_SURPRISE_WEIGHT, _SURPRISE_REPEATS, _WORST_PLACE = np.float32(0.85), np.float32(0.25), np.float32(1.25)
+_FADE_RAD, _FADE_COST = 2.0, 1.4
+_FAILS_AGAIN, _FAILS_AGAIN_IF_SURPRISED = 0.02, 0.12
 _LONG_BURST_MS = 500
 """Beyond this a tail is under 1 % of a download, and not worth an event."""
 
@@ -33,78 +45,165 @@ def rates_of(net: Net, link: Record, sharers: int) -> Record:
 
 
 @inline
-def flicker(net: Net, load: float, churn_per_ms: float) -> float:
-    """The chance that a cell has started or stopped sending since its neighbours' UEs measured it."""
-    unrelated = max(2 * load * (1 - load), 1e-6)
+def _alone(net: Net, link: Record) -> Record:
+    return net.rates[link.rates * DB_STEPS + link.sinr_step]
+
+
+@inline
+def take_rhythm(net: Net, cell: Record, used: float) -> None:
+    """Sums up how the cell has sent since the last review, in which it used this share of its PRBs."""
+    sending = min(cell.sending_ms / REVIEW_MS, 1.0)
+    unrelated = max(sending * (1 - sending), 1e-6)
     age_ms = net.config.cqi_delay_ms + net.config.cqi_period_ms / 2
-    return unrelated * (1 - math.exp(-churn_per_ms * age_ms / unrelated))
+    flicker = unrelated * (1 - math.exp(-cell.starts / REVIEW_MS * age_ms / unrelated))
+    cell.flicker = (cell.flicker + flicker) / 2 if cell.flicker else flicker
+    cell.depth = min(max(used, 0.0) / sending, 1.0) if sending else cell.depth
+    cell.starts = cell.sending_ms = 0
+
+
+@inline
+def _reported_prbs(net: Net, other: Record, draw: np.uint64) -> float:
+    """What a neighbour used in the last TTI. Of this one, only those that planned earlier would be known."""
+    activity = other.earlier_activity if other.activity_ms == net.run.now_ms else other.activity
+    return activity * other.prbs * np.float32(is_busy(other, draw))
 
 
 @kernel
-def _across_the_band(net: Net, u: int, cell: Record, steady: float) -> float:
-    """The impairment under neighbours that use part of the band. Like this cell, they fill it from below."""
-    link, draw = net.link[u], busy_draw(net)
-    own = cell.activity if cell.simulated else _ONE
-    if link.bits_per_ms == 0:  # It is not yet in the cell's plan.
-        wanted_bits = min(np.float32(bits_to_next_end(net.ue[u])), cell.peak_bits)
-        own += wanted_bits / max(rates_of(net, link, 1).bits_per_ms * cell.payload, _ONE)
-    grid = net.grid[cell.grid]
-    own = min(max(own, np.float32(grid.group_share)), np.float32(grid.usable_share))
-    slice_prbs = own * cell.prbs / np.float32(_SLICES)
-    slice_prbs *= (_ONE / own) ** (net.config.tune[4] * np.float32(cell.listed > 1))
+def _impairment_over(net: Net, link: Record, prbs: float, steady: float) -> float:
+    """On the band's lowest PRBs. Cells fill the band from below, so that is where they meet."""
+    draw, per_prb, slices = busy_draw(net), np.float32(_SLICES) / prbs, net.run.scratch_db
+    for k in range(HEARD):
+        slices[k] = _reported_prbs(net, net.cell[link.heard_cell[k]], draw) * per_prb
     product = 1.0
     for number in range(_SLICES):
         ratio = steady
         for k in range(HEARD):
-            other = net.cell[link.heard_cell[k]]
-            overlap = min(max(other.activity * other.prbs / slice_prbs - np.float32(number), _ZERO), _ONE)
-            ratio += link.heard[k] * overlap * np.float32(is_busy(other, draw))
+            ratio += link.heard[k] * min(max(slices[k] - np.float32(number), _ZERO), _ONE)
         product *= 1 + 1 / np.float64(ratio)
     return np.float32(1 / max(math.sqrt(math.sqrt(product)) - 1, 1e-9))
+
+
+@inline
+def _set_sinr(link: Record, sinr_db: float) -> None:
+    link.sinr_step = min(max(int((sinr_db - np.float32(LOWEST_DB)) * STEPS_PER_DB + 0.5), 0), DB_STEPS - 1)
+
+
+@inline
+def _odds(net: Net, worse: float) -> float:
+    """Of a block's failing, if its impairment is this many times what its MCS was chosen for."""
+    worse = min(worse, np.float32(1e3))
+    return net.config.target_bler / (_ONE - net.config.target_bler) * worse * worse
+
+
+@kernel
+def _errors(net: Net, link: Record, odds: float, back_off_db: float) -> tuple[float, float]:
+    """The share of blocks that fail as the neighbours are, and what those that start to send add."""
+    eased = np.exp2(np.float32(-2) * back_off_db / _DB_PER_OCTAVE)
+    usual, more = odds * eased / (_ONE + odds * eased), _ZERO
+    for k in range(HEARD):
+        worse = net.run.scratch_db[k] * eased
+        more += net.cell[link.heard_cell[k]].flicker * max(worse / (_ONE + worse) - usual, _ZERO)
+    return usual, more * _SURPRISE_WEIGHT
+
+
+@inline
+def _back_off_db(net: Net, link: Record, odds: float, blocks: float) -> float:
+    """Takes the outer loop over this many blocks in one implicit step, and returns its mean."""
+    config, old_db, low_db, high_db = net.config, link.back_off_db, _ZERO, _MOST_BACK_OFF_DB
+    gain_db = blocks * (config.step_down_db + config.step_up_db)
+    for _ in range(_HALVINGS):
+        middle_db = (low_db + high_db) * _HALF
+        usual, more = _errors(net, link, odds, middle_db)
+        if middle_db < old_db + gain_db * (usual + more - config.target_bler):
+            low_db = middle_db
+        else:
+            high_db = middle_db
+    link.back_off_db = new_db = (low_db + high_db) * _HALF if low_db else _ZERO
+    # It backs off at once, and recovers slowly.
+    eased_db = max(old_db - new_db, _ZERO)
+    return new_db + eased_db * _HALF * min(eased_db / (config.step_up_db * blocks + np.float32(1e-9)), _ONE)
+
+
+@kernel
+def _adapt(net: Net, u: int, cell: Record, steady: float, reported: float) -> None:
+    """Blocks meet more than the UE reported: on a part of the band, or from a neighbour that has started."""
+    config, link, grid = net.config, net.link[u], net.grid[cell.grid]
+    bits_per_ms, listed = max(_alone(net, link).bits_per_ms * cell.payload, _ONE), np.float32(cell.listed)
+    left_bits = np.float32(bits_to_next_end(net.ue[u]))
+    blocks = _ONE + min(left_bits / min(bits_per_ms / listed, cell.peak_bits), np.float32(cell.tick_ms))
+    own = max(min(left_bits, cell.peak_bits) / bits_per_ms, cell.activity * np.float32(cell.simulated))
+    prbs, met = np.float32(min(max(own, grid.group_share), grid.usable_share)) * cell.prbs, reported
+    if own < _NEARLY_ALL:
+        # Narrow blocks lie anywhere in the part in use, and the loop answers to the worst places.
+        met *= (_impairment_over(net, link, prbs, steady) / reported) ** (_ONE + _WORST_PLACE * (_ONE - own))
+
+    # Above the top MCS, a better channel only adds margin.
+    top_db = _TOP_DB + _SECOND_LAYER_DB * np.float32(config.two_layers)
+    top, draw = np.exp2(-top_db / _DB_PER_OCTAVE), busy_draw(net)
+    for k in range(HEARD):
+        other = net.cell[link.heard_cell[k]]
+        without = max(met - link.heard[k] * min(_reported_prbs(net, other, draw) / prbs, _ONE), steady)
+        started = without + link.heard[k] * min(other.depth * other.prbs / prbs, _ONE)
+        net.run.scratch_db[k] = _odds(net, started / max(min(without, reported), top))
+    odds = _odds(net, met / max(reported, top))
+    back_off_db = _back_off_db(net, link, odds, blocks)
+    usual, more = _errors(net, link, odds, back_off_db)
+    if back_off_db:
+        _set_sinr(link, min(-_DB_PER_OCTAVE * np.log2(reported), top_db + _TOP_MARGIN_DB) - back_off_db)
+    bler = _alone(net, link).bler
+    link.more_errors = min(usual + more + max(bler - config.target_bler, _ZERO), _NEARLY_ALL) - bler
+    link.pace = (_ONE + bler) / (_ONE + bler + link.more_errors + _SURPRISE_REPEATS * more)
 
 
 @kernel
 def look(net: Net, u: int, cell: Record) -> None:
     """Takes the UE's SINR, with each neighbour busy or not as it is at this moment."""
-    link, draw, tune = net.link[u], busy_draw(net), net.config.tune
+    link, draw = net.link[u], busy_draw(net)
     steady = link.floor + link.rest * np.float32(net.carrier[cell.carrier].load)
-    ratio, partly, restless = steady, _ZERO, _ZERO
+    prbs = cell.prbs * np.float32(net.grid[cell.grid].usable_share)
+    ratio, partly, flicker, per_prb = steady, _ZERO, _ZERO, _ONE / prbs
     for k in range(HEARD):
         other = net.cell[link.heard_cell[k]]
-        share = other.activity * np.float32(is_busy(other, draw))
+        share = min(_reported_prbs(net, other, draw) * per_prb, _ONE)
         ratio += link.heard[k] * share
-        partly += link.heard[k] * np.float32((share > 0) & (share * other.prbs < _WHOLE * cell.prbs))
-        restless += link.heard[k] * other.flicker
-    if partly > np.float32(0.1) * steady:
-        ratio = _across_the_band(net, u, cell, steady)
-    sinr_db = -_DB_PER_OCTAVE * np.log2(ratio)
+        partly += link.heard[k] * np.float32((share > 0) & (share < _NEARLY_ALL))
+        flicker += other.flicker * min(link.heard[k], steady)
+    flicker /= steady
+    tick_ms = _FLICKER_A_LOOK_MS / max(np.float32(1e-9), flicker)
+    cell.tick_ms = max(min(tick_ms, net.config.tick_ms), _SHORTEST_TICK_MS)
+    uneven = partly > _NOTABLE * steady
+    if uneven:
+        ratio = _impairment_over(net, link, prbs, steady)
+    link.more_errors, link.pace = 0, 1
+    _set_sinr(link, -_DB_PER_OCTAVE * np.log2(ratio))
+    link.cqi_parts = _alone(net, link).cqi_parts
+    if net.config.target_bler and (uneven or flicker > _CALM_FLICKER or link.back_off_db):
+        _adapt(net, u, cell, steady, ratio)
 
-    # A neighbour that starts to send after the UE's report spoils a block, and the outer loop backs off.
-    link.surprise = 0
-    if restless > np.float32(0.003) * steady:
-        for k in range(HEARD):
-            harm = link.heard[k] / (link.heard[k] + tune[0] * steady + tune[5] * ratio)
-            link.surprise += net.cell[link.heard_cell[k]].flicker * harm * harm
-        sinr_db -= tune[1] * link.surprise / (_ONE + tune[2] * link.surprise)
-    link.sinr_step = min(max(int((sinr_db - np.float32(LOWEST_DB)) * STEPS_PER_DB + 0.5), 0), DB_STEPS - 1)
+    # A short download meets one fade, and a bad one costs more time than a good one saves.
+    rates = _alone(net, link)
+    left_ms = (
+        bits_to_next_end(net.ue[u])
+        * cell.listed
+        / max(min(rates.bits_per_ms * cell.payload, cell.peak_bits), _ONE)
+    )
+    span_rad = (net.run.now_ms - link.burst_ms + left_ms) * link.fading_step * (ROW_RAD / 2**FADING_STEP_BITS)
+    link.pace /= 1 + _FADE_COST * rates.variance / (1 + span_rad / _FADE_RAD)
 
 
 @kernel
 def tail_ms(net: Net, u: int) -> int:
     """How long after a burst's last block the UE still waits, for the repeat of one that failed."""
-    link, now_ms = net.link[u], net.run.now_ms
+    link, key, now_ms = net.link[u], net.ue[u].key, net.run.now_ms
     blocks = now_ms - link.burst_ms
     if blocks > _LONG_BURST_MS:
         return 0
-    rates = rates_of(net, link, 1)
-    bler = max(rates.bler, min(rates.bler + net.config.tune[3] * link.surprise, net.config.target_bler))
+    bler = min(max(_alone(net, link).bler + link.more_errors, 1e-9), 0.99)
     # Counted back from the last block, the first failure is geometric.
-    back = math.log(uniform(net.ue[u].key, TAIL, 2 * now_ms)) / math.log(1 - min(max(bler, 1e-9), 0.99))
+    back = math.log(uniform(key, TAIL, 2 * now_ms)) / math.log(1 - bler)
     if back >= min(blocks, HARQ_MS):
         return 0
-    again = min(
-        max(rates.resent / (1 - rates.resent) / max(rates.bler, 0.01) - 1, 0) + net.config.tune[6], 0.5
-    )
-    rounds = 1 + (uniform(net.ue[u].key, TAIL, 2 * now_ms + 1) < again)
+    again = _FAILS_AGAIN + (_FAILS_AGAIN_IF_SURPRISED - _FAILS_AGAIN) * min(link.back_off_db, _ONE)
+    rounds = 1 + (uniform(key, TAIL, 2 * now_ms + 1) < again)
     # The fluid rate has already paid for the repeat's own TTI.
     return HARQ_MS * rounds - int(back) - (blocks > 1)

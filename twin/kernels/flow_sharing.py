@@ -9,93 +9,105 @@ from celltwin.twin.kernels.delivery import bits_to_next_end
 from celltwin.twin.kernels.flow import settle
 from celltwin.twin.kernels.flow_link import look, rates_of
 from celltwin.twin.kernels.radio import set_activity
-from celltwin.twin.kernels.state import IOT, NEVER, Net, Record
+from celltwin.twin.kernels.state import IOT, NARROW_SHARE, NEVER, Net, Record
 from celltwin.twin.kernels.timers import arm_cell
 
 _VISITOR_TICKS = 8
 _NO_PEAK_BITS = 1e6
 _SHORT_MS = 40
 """Within this of its end, the part of a download's last TTI that it leaves to others is worth counting."""
+_NARROW_POWER, _ROUNDING_KNEE = 2.5, 0.85  # Fitted as those of flow_link.py are.
 
 
 @inline
-def _in_rank(net: Net, u: int, leftover: bool) -> bool:
-    yields = net.config.iot_leftover & (net.ue[u].traffic == IOT)
-    return (yields == leftover) & (net.link[u].tail_ms == 0)
+def _rank(net: Net, u: int) -> int:
+    """0 is served first, and 1 from what that leaves. 2 only waits for a repeat."""
+    if net.link[u].tail_ms:
+        return 2
+    return 1 if net.config.iot_leftover and net.ue[u].traffic == IOT else 0
 
 
 @inline
 def _left_bits(net: Net, u: int) -> float:
-    return bits_to_next_end(net.ue[u]) - net.link[u].carried_bits
+    return max(bits_to_next_end(net.ue[u]) - net.link[u].carried_bits, 1e-3)
+
+
+@inline
+def _peak_bits(cell: Record, link: Record, rates: Record) -> float:
+    """A UE gets no new block in a TTI that repeats one."""
+    return cell.peak_bits / (1 + max(rates.narrow_resent + link.more_errors, 0))
+
+
+@inline
+def _take_need(net: Net, u: int, cell: Record, rates: Record, span_ms: int) -> None:
+    """The most bits that the UE can take in each of the next TTIs, and the share of the cell for them."""
+    link, grid = net.link[u], net.grid[cell.grid]
+    peak_bits, ending_bits = _peak_bits(cell, link, rates), (_left_bits(net, u) + 1) / span_ms * (1 + 1e-6)
+    link.cap_bits = min(peak_bits, ending_bits)
+    need = link.cap_bits / max(rates.bits_per_ms * cell.payload * link.pace, 1e-9)
+    # Every block is narrow under a peak rate, and otherwise only the last.
+    ttis = 1 if peak_bits <= ending_bits else span_ms
+    need *= 1 + rates.narrow_cost * (max(1 - need * ttis, 0.0) / (1 - NARROW_SHARE)) ** _NARROW_POWER
+    # It takes whole groups, and at least one.
+    group = grid.group_share / grid.usable_share
+    rounded = math.sqrt(need * need + (_ROUNDING_KNEE * group) ** 2) + (1 - _ROUNDING_KNEE) * group
+    link.need = need + (rounded - need) / ttis
 
 
 @kernel
 def _fill_to_needs(
-    net: Net, cell: Record, leftover: bool, sharers: int, budget: float, span_ms: int
-) -> float:
-    """Water-filling, for UEs that their peak rate or their download's end holds back. Returns the use."""
-    grid, u = net.grid[cell.grid], np.int64(cell.head)
-    while u >= 0:
-        link = net.link[u]
-        if _in_rank(net, u, leftover):
-            rates = rates_of(net, link, sharers)
-            # A UE gets no new block in a TTI that repeats one.
-            peak_bits = cell.peak_bits * (1 - rates.resent)
-            link.cap_bits = min(peak_bits, (_left_bits(net, u) + 1) / span_ms * (1 + 1e-6))
-            need = link.cap_bits / max(link.bits_per_ms, 1e-9)
-            held = link.cap_bits >= np.float32(peak_bits)
-            narrow = max(1 - need * (1 if held else span_ms), 0.0)
-            need *= 1 + net.config.tune[7] * narrow + net.config.tune[8] * narrow**4
-            # A block takes whole groups.
-            group = grid.group_share / grid.usable_share
-            link.need = need + max(group / 2, group - need) / (1 if held else span_ms)
-        u = np.int64(link.next)
-
+    net: Net, cell: Record, rank: int, sharers: int, budget: float, span_ms: int
+) -> tuple[float, float]:
+    """As `_share`, by water-filling, for UEs that their peak rate or their download's end holds back."""
     share = budget / sharers
-    for _ in range(sharers):
+    for turn in range(sharers):
         sated, sated_share, u = 0, 0.0, np.int64(cell.head)
         while u >= 0:
-            if _in_rank(net, u, leftover) and net.link[u].need <= share:
-                sated += 1
-                sated_share += net.link[u].need
-            u = np.int64(net.link[u].next)
+            link = net.link[u]
+            if _rank(net, u) == rank:
+                if turn == 0:
+                    _take_need(net, u, cell, rates_of(net, link, sharers), span_ms)
+                if link.need <= share:
+                    sated += 1
+                    sated_share += link.need
+            u = np.int64(link.next)
         if sated == sharers or (budget - sated_share) / (sharers - sated) <= share:
             break
         share = (budget - sated_share) / (sharers - sated)
 
-    used, u = 0.0, np.int64(cell.head)
+    used, soonest_ms, u = 0.0, np.float64(NEVER), np.int64(cell.head)
     while u >= 0:
         link = net.link[u]
-        if _in_rank(net, u, leftover):
-            used += min(share, link.need) * rates_of(net, link, sharers).used
+        if _rank(net, u) == rank:
+            rates = rates_of(net, link, sharers)
+            used += min(share, link.need) * rates.used
             if link.need < 1:
                 link.bits_per_ms = link.cap_bits * min(share / link.need, 1.0)
             else:
-                link.bits_per_ms = min(link.bits_per_ms * share, link.cap_bits)
+                link.bits_per_ms = min(rates.bits_per_ms * cell.payload * link.pace * share, link.cap_bits)
+            soonest_ms = min(soonest_ms, _left_bits(net, u) / max(link.bits_per_ms, 1e-9))
         u = np.int64(link.next)
-    return used
+    return used, soonest_ms
 
 
-@kernel
-def _share(net: Net, cell: Record, leftover: bool, sharers: int, budget: float) -> float:
-    """Gives the UEs of one rank their rates from this much of the cell. Returns the share of PRBs in use."""
+@inline
+def _share(net: Net, cell: Record, rank: int, sharers: int, budget: float) -> tuple[float, float]:
+    """Gives the UEs of one rank this much of the cell. Returns the PRB use, and when the first one ends."""
     share, soonest_ms, used, u = budget / sharers, np.float64(NEVER), 0.0, np.int64(cell.head)
+    capped = cell.peak_bits < _NO_PEAK_BITS
     while u >= 0:
         link = net.link[u]
-        if _in_rank(net, u, leftover):
+        if _rank(net, u) == rank:
             rates = rates_of(net, link, sharers)
-            link.bits_per_ms = rates.bits_per_ms * cell.payload
+            link.bits_per_ms = rates.bits_per_ms * cell.payload * link.pace * share
+            if capped:
+                link.bits_per_ms = min(link.bits_per_ms, _peak_bits(cell, link, rates))
             used += share * rates.used
-            bits_per_ms = min(link.bits_per_ms * share, cell.peak_bits * (1 - rates.resent))
-            soonest_ms = min(soonest_ms, _left_bits(net, u) / max(bits_per_ms, 1e-9))
+            soonest_ms = min(soonest_ms, _left_bits(net, u) / max(link.bits_per_ms, 1e-9))
         u = np.int64(link.next)
-    if soonest_ms < _SHORT_MS or cell.peak_bits < _NO_PEAK_BITS:
-        return _fill_to_needs(net, cell, leftover, sharers, budget, max(math.ceil(soonest_ms), 1))
-    u = np.int64(cell.head)
-    while u >= 0:
-        net.link[u].bits_per_ms *= share if _in_rank(net, u, leftover) else 1.0
-        u = np.int64(net.link[u].next)
-    return used
+    if capped or soonest_ms < _SHORT_MS:
+        return _fill_to_needs(net, cell, rank, sharers, budget, math.ceil(soonest_ms))
+    return used, soonest_ms
 
 
 @kernel
@@ -110,28 +122,23 @@ def plan(net: Net, c: int) -> None:
         return
     first, second, u = 0, 0, np.int64(cell.head)
     while u >= 0:
-        first += _in_rank(net, u, False)
-        second += _in_rank(net, u, True)
+        rank = _rank(net, u)
+        first, second = first + (rank == 0), second + (rank == 1)
+        cell.cqi_parts += net.link[u].cqi_parts
         u = np.int64(net.link[u].next)
     if cell.refresh_ms <= now_ms:
         # With more downloads each lasts longer, so fewer looks give as good an average.
         ticks = max(first, 1) if cell.simulated else _VISITOR_TICKS
-        cell.refresh_ms = (now_ms // net.config.tick_ms + ticks) * net.config.tick_ms
+        cell.refresh_ms = (now_ms // cell.tick_ms + ticks) * cell.tick_ms
 
-    used = 0.0
+    used, next_ms = 0.0, np.float64(cell.refresh_ms - now_ms)
     for rank in range(2):
         sharers = second if rank else first
         if sharers:
-            used += _share(
-                net, cell, rank == 1, sharers, max(1 - used / net.grid[cell.grid].usable_share, 0.0)
+            more, soonest_ms = _share(
+                net, cell, rank, sharers, max(1 - used / net.grid[cell.grid].usable_share, 0.0)
             )
-
-    next_ms, u = np.float64(cell.refresh_ms - now_ms), np.int64(cell.head)
-    while u >= 0:
-        link = net.link[u]
-        cell.cqi_parts += rates_of(net, link, 1).cqi_parts
-        next_ms = min(next_ms, max(_left_bits(net, u), 1e-3) / max(link.bits_per_ms, 1e-9))
-        u = np.int64(link.next)
+            used, next_ms = used + more, min(next_ms, soonest_ms)
     set_activity(net, cell, min(used, 1.0))
     arm_cell(net, c, now_ms + max(math.ceil(next_ms), 1))
 

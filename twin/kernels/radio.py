@@ -88,5 +88,6 @@ def set_activity(net: Net, cell: Record, share: float) -> None:
     if cell.simulated:
         carrier = net.carrier[cell.carrier]
         carrier.load += (np.float64(np.float32(share)) - cell.activity) * carrier.cell_share
-        cell.churn += abs(np.float32(share) - cell.activity)
+        if cell.activity_ms < net.run.now_ms:
+            cell.earlier_activity, cell.activity_ms = cell.activity, net.run.now_ms
         cell.activity = share

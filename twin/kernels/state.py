@@ -19,6 +19,8 @@ TILE = 16
 HARQ_MS = 8
 HISTORY_MS = 16
 SAMPLE_MS = 200
+REVIEW_MS = 5000
+"""How often cells take their recent load, and those outside the focus follow demand."""
 NEVER = 2**40 - 1
 ENDLESS_BITS = 2**60
 SILENT_DB = -300.0
@@ -27,11 +29,15 @@ HIGHEST_RSRP_DBM = -44.0
 WHOLE_BAND = 300_000
 """PRB use is counted in these parts of the band, a number that every LTE bandwidth divides."""
 CQI_PARTS = 16
+ROW_RAD = 0.15
+"""The Doppler phase from one row of the fading table to the next."""
 
 # The axes of look-up tables.
 STEPS_PER_BIT, MOST_BITS = 128, 10
 LOWEST_DB, STEPS_PER_DB, DB_STEPS = -24.0, 4, 256
 MOST_SHARERS = 16
+NARROW_SHARE = 0.15
+"""The share of the band at which the cost of narrow blocks is measured."""
 DECODE_DRAWS = 4096
 FILTER_SAMPLES = 256
 LOAD_KNOTS = 7
@@ -90,7 +96,6 @@ CONFIG = _record(
     near_focus_m="f8",  # This near to the focus, a parked UE still has its sessions.
     busy_slot_bits="i8",  # A cell outside the focus is busy or silent for 2**this ms at a time.
     tick_ms="i8",  # At `flow`, how often a lone download looks at its neighbours again.
-    tune=("f4", 12),
     # The clock and demand
     day_ms="i8", speedup="f8", demand_steps="i8", demand_step_ms="f8",
     # The radio map
@@ -122,13 +127,17 @@ GRID = _record(
 CELL = _record(
     # What neighbours read. `level` is the power of one resource element; `rank_dbm` adds the cell's offset.
     level_mw="f4", level_dbm="f4", rank_dbm="f4", activity="f4", busy_key="u8", busy_below="u8",
-    prbs="f4", flicker="f4", used=("u4", HISTORY_MS),
+    prbs="f4", earlier_activity="f4", activity_ms="i8",  # What `activity` was before it last moved, and when
+    flicker="f4",  # The chance that it starts to send between a neighbour's report and the block that follows
+    depth="f4",  # The share of its band that it uses while it sends
+    used=("u4", HISTORY_MS),
     # The UEs that can be served, as a list through `link.next`
     head="i4", listed="i4", blocks=("u1", HARQ_MS), settled_ms="i8", refresh_ms="i8", cqi_parts="i8",
     turns="i8",
     carrier="i4", grid="i4", simulated="?", changed="u1", payload="f4", quality="f4", peak_bits="f4",
     seen_factor="f4",  # Of its bits, in its UEs' own throughput
-    churn="f4",  # How far `activity` has moved since the last review
+    tick_ms="i4",  # How long its UEs' view of their neighbours holds
+    starts="i4", sending_ms="i4",  # Since the last review
     off_ms="i8", off_failures="i8",  # When it last went off, and the links that this broke
     total=("i8", TOTALS), gauge=("i8", GAUGES), energy_per_part_uj="f8", load_mark="i8", recent_load="f8",
     # Settings
@@ -171,8 +180,9 @@ LINK = _record(
     next="i4", epoch="i4", in_flight_bits="i8", report_ms="i8", turn="i8", passed_ms="i8",
     fading_phase="i8", fading_step="i8", average_bits="f4", offset_db="f4", rank="i4", cqi="i4",
     # At `flow`. Until `tail_ms` the last bit of a download waits for a retransmission.
-    rates="i4", sinr_step="i4", bits_per_ms="f8", carried_bits="f8", tail_ms="i8", burst_ms="i8",
-    surprise="f4", need="f4", cap_bits="f4", last_bits="f4", to_cache_line="i8",
+    rates="i4", sinr_step="i2", cqi_parts="i2", bits_per_ms="f8", carried_bits="f8", tail_ms="i8", burst_ms="i8",
+    back_off_db="f4", more_errors="f4", pace="f4",
+    need="f4", cap_bits="f4", last_bits="f4",
 )  # fmt: skip
 BLOCK = _record(
     ue="i4", epoch="i4", groups="u4", bits="i4", capacity="f4", gathered="f4",
@@ -191,7 +201,15 @@ HOME = _record(
 POINT = _record(x_m="f8", y_m="f8")
 SPOT = _record(cell=("u2", HEARD), gain_db=("f4", HEARD), gain=("f4", HEARD), rest_mw="f4")
 FADING = _record(one_layer=("f4", LANES), two_layers=("f4", LANES))
-RATES = _record(bits_per_ms="f4", used="f4", bler="f4", resent="f4", cqi_parts="i4")
+RATES = _record(
+    bits_per_ms="f4",
+    used="f4",
+    bler="f4",
+    narrow_resent="f4",
+    cqi_parts="i4",
+    narrow_cost="f4",
+    variance="f4",
+)
 BACKGROUND = _record(
     load=("f4", LOAD_KNOTS), depth=("f4", LOAD_KNOTS), flicker=("f4", LOAD_KNOTS), payload="f4",
     first_source="i4", sources="i4",

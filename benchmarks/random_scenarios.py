@@ -1,8 +1,12 @@
 """Scenarios drawn at random, on which the shortcuts are set against the full model."""
 
+from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from celltwin.twin import load_scenario
 
 Raw = dict[str, Any]
 _BANDS_MHZ = (800, 1800, 2100, 2600)
@@ -11,7 +15,7 @@ _FILES = 6000
 """A run lasts for about this many files, so that chance is a small part of any difference."""
 
 
-def draw_scenario(number: int) -> Raw:
+def draw_scenario(number: int, smallest_mb: float = 0.002) -> Raw:
     """A network from nearly idle to busy, with files of 2 kB to 20 MB."""
     rng = np.random.default_rng([number, 12])
 
@@ -28,7 +32,7 @@ def draw_scenario(number: int) -> Raw:
         "antennas": pick("1x1", "1x2", "2x2", "2x2"),
     }
     settings = {"overhead": pick(0, 0, spread(0.05, 0.5)), "peak_rate_mbps": pick(1000, 1000, spread(1, 50))}
-    sites, per_sector, file_mb = pick(1, 7), pick(10, 20, 40), spread(0.002, 20)
+    sites, per_sector, file_mb = pick(1, 7), pick(10, 20, 40), spread(smallest_mb, 20)
     capacity_mbps = (
         _USUAL_BIT_PER_HZ[link["antennas"]] * sum(widths_mhz.values()) * (1 - settings["overhead"])
     )
@@ -59,4 +63,17 @@ def draw_scenario(number: int) -> Raw:
         "settings": settings,
         "link": link,
         "ues": ues,
+    }
+
+
+def draw_stretch(fit: Path, number: int) -> Raw:
+    """Some minutes of a calibrated network, at any hour of a day, with 70 to 130 % of its demand."""
+    rng, scenario = np.random.default_rng([number, 13]), fit.resolve() / "scenario.toml"
+    return {
+        "extends": str(scenario),
+        "start": load_scenario(scenario).start + timedelta(minutes=int(rng.integers(24 * 60))),
+        "duration": "10min",
+        "warm_up": "1min",
+        "seed": 1000 + number,
+        "demand": {"scale": round(rng.uniform(0.7, 1.3), 2)},
     }
