@@ -2,7 +2,7 @@
 
     python benchmarks/shortcuts.py flow|focus [--count 40] [--calibrated FIT ...]
 
-A quarter of the draws for `flow`, and half of those for `focus`, are stretches of the calibrated folders given.
+A quarter of the draws for `flow`, and half of those for `focus`, are stretches of the calibrated folders.
 """
 
 import argparse
@@ -77,9 +77,8 @@ def main():
     )
     errors = abs(np.array([row[-2:] for row in rows]))
     for name, column, limit in zip(("Throughput, %", "PRB use, points"), errors.T, (10, 3), strict=True):
-        print(
-            f"{name}: median {np.median(column):.1f}, worst {column.max():.1f}, {(column > limit).sum()} over {limit}."
-        )
+        over = (column > limit).sum()
+        print(f"{name}: median {np.median(column):.1f}, worst {column.max():.1f}, {over} over {limit}.")
 
 
 if __name__ == "__main__":

@@ -28,12 +28,14 @@ from celltwin.twin.kernels.state import (
 
 _ONE, _ZERO, _HALF = np.float32(1), np.float32(0), np.float32(0.5)
 _DB_PER_OCTAVE = np.float32(10 * math.log10(2))
-_SLICES, _NEARLY_ALL, _NOTABLE = 4, np.float32(0.9), np.float32(0.1)
-_CALM_FLICKER, _FLICKER_A_LOOK_MS, _SHORTEST_TICK_MS = np.float32(0.01), np.float32(4), 5
+_SLICES, _NEARLY_ALL, _MOST, _NOTABLE = 4, np.float32(0.9), np.float32(0.6), np.float32(0.1)
+_CALM_FLICKER, _CALM_COST = np.float32(0.06), np.float32(0.8)
+_FLICKER_A_LOOK_MS, _SHORTEST_TICK_MS = np.float32(4), 5
 _TOP_DB, _SECOND_LAYER_DB, _TOP_MARGIN_DB = np.float32(25), np.float32(4), np.float32(2)
-_MOST_BACK_OFF_DB, _HALVINGS = np.float32(12), 8
-_SURPRISE_WEIGHT, _SURPRISE_REPEATS, _WORST_PLACE = np.float32(0.85), np.float32(0.25), np.float32(1.25)
-_FADE_RAD, _FADE_COST = 2.0, 1.4
+_LEAST_BACK_OFF_DB, _MOST_BACK_OFF_DB = np.float32(0.02), np.float32(12)
+_SURPRISE_WEIGHT, _SURPRISE_REPEATS, _WORST_PLACE = np.float32(0.85), np.float32(0.25), np.float32(2.0)
+_FADE_RAD, _FADE_COST = 2.0, np.float32(1.4)
+_FADES_PER_STEP = np.float32(ROW_RAD / 2**FADING_STEP_BITS / _FADE_RAD)
 _FAILS_AGAIN, _FAILS_AGAIN_IF_SURPRISED = 0.02, 0.12
 _LONG_BURST_MS = 500
 """Beyond this a tail is under 1 % of a download, and not worth an event."""
@@ -108,17 +110,15 @@ def _errors(net: Net, link: Record, odds: float, back_off_db: float) -> tuple[fl
 
 @inline
 def _back_off_db(net: Net, link: Record, odds: float, blocks: float) -> float:
-    """Takes the outer loop over this many blocks in one implicit step, and returns its mean."""
-    config, old_db, low_db, high_db = net.config, link.back_off_db, _ZERO, _MOST_BACK_OFF_DB
-    gain_db = blocks * (config.step_down_db + config.step_up_db)
-    for _ in range(_HALVINGS):
-        middle_db = (low_db + high_db) * _HALF
-        usual, more = _errors(net, link, odds, middle_db)
-        if middle_db < old_db + gain_db * (usual + more - config.target_bler):
-            low_db = middle_db
-        else:
-            high_db = middle_db
-    link.back_off_db = new_db = (low_db + high_db) * _HALF if low_db else _ZERO
+    """Takes the outer loop over this many blocks in one step, and returns its mean over them."""
+    config, old_db = net.config, link.back_off_db
+    usual, more = _errors(net, link, odds, old_db)
+    bler = min(max(usual + more, np.float32(1e-6)), np.float32(0.9999))
+    step_db = blocks * (config.step_down_db + config.step_up_db) * (bler - config.target_bler)
+    # It goes no further than where it would rest.
+    rest_db = _HALF * _DB_PER_OCTAVE * np.log2(bler / (_ONE - bler) / _odds(net, _ONE))
+    new_db = old_db + (step_db if abs(step_db) < abs(rest_db) else rest_db)
+    link.back_off_db = new_db = min(new_db, _MOST_BACK_OFF_DB) if new_db > _LEAST_BACK_OFF_DB else _ZERO
     # It backs off at once, and recovers slowly.
     eased_db = max(old_db - new_db, _ZERO)
     return new_db + eased_db * _HALF * min(eased_db / (config.step_up_db * blocks + np.float32(1e-9)), _ONE)
@@ -135,7 +135,9 @@ def _adapt(net: Net, u: int, cell: Record, steady: float, reported: float) -> No
     prbs, met = np.float32(min(max(own, grid.group_share), grid.usable_share)) * cell.prbs, reported
     if own < _NEARLY_ALL:
         # Narrow blocks lie anywhere in the part in use, and the loop answers to the worst places.
-        met *= (_impairment_over(net, link, prbs, steady) / reported) ** (_ONE + _WORST_PLACE * (_ONE - own))
+        met *= (_impairment_over(net, link, prbs, steady) / reported) ** (
+            _ONE + _WORST_PLACE * (_ONE - own) ** 2
+        )
 
     # Above the top MCS, a better channel only adds margin.
     top_db = _TOP_DB + _SECOND_LAYER_DB * np.float32(config.two_layers)
@@ -161,12 +163,14 @@ def look(net: Net, u: int, cell: Record) -> None:
     link, draw = net.link[u], busy_draw(net)
     steady = link.floor + link.rest * np.float32(net.carrier[cell.carrier].load)
     prbs = cell.prbs * np.float32(net.grid[cell.grid].usable_share)
+    # A small gap in a neighbour's band matters only to narrow blocks.
+    whole = _NEARLY_ALL if cell.peak_bits < _alone(net, link).bits_per_ms else _MOST
     ratio, partly, flicker, per_prb = steady, _ZERO, _ZERO, _ONE / prbs
     for k in range(HEARD):
         other = net.cell[link.heard_cell[k]]
         share = min(_reported_prbs(net, other, draw) * per_prb, _ONE)
         ratio += link.heard[k] * share
-        partly += link.heard[k] * np.float32((share > 0) & (share < _NEARLY_ALL))
+        partly += link.heard[k] * np.float32((share > 0) & (share < whole))
         flicker += other.flicker * min(link.heard[k], steady)
     flicker /= steady
     tick_ms = _FLICKER_A_LOOK_MS / max(np.float32(1e-9), flicker)
@@ -174,21 +178,21 @@ def look(net: Net, u: int, cell: Record) -> None:
     uneven = partly > _NOTABLE * steady
     if uneven:
         ratio = _impairment_over(net, link, prbs, steady)
-    link.more_errors, link.pace = 0, 1
     _set_sinr(link, -_DB_PER_OCTAVE * np.log2(ratio))
     link.cqi_parts = _alone(net, link).cqi_parts
-    if net.config.target_bler and (uneven or flicker > _CALM_FLICKER or link.back_off_db):
+    if net.config.target_bler and (uneven or flicker > _CALM_FLICKER or link.back_off_db > _HALF):
         _adapt(net, u, cell, steady, ratio)
+    else:
+        link.more_errors = link.back_off_db = 0
+        link.pace = _ONE - _CALM_COST * flicker * np.float32(net.config.target_bler > 0)
 
     # A short download meets one fade, and a bad one costs more time than a good one saves.
     rates = _alone(net, link)
-    left_ms = (
-        bits_to_next_end(net.ue[u])
-        * cell.listed
-        / max(min(rates.bits_per_ms * cell.payload, cell.peak_bits), _ONE)
-    )
-    span_rad = (net.run.now_ms - link.burst_ms + left_ms) * link.fading_step * (ROW_RAD / 2**FADING_STEP_BITS)
-    link.pace /= 1 + _FADE_COST * rates.variance / (1 + span_rad / _FADE_RAD)
+    bits_per_ms = min(rates.bits_per_ms * cell.payload, cell.peak_bits)
+    span_bits = np.float32(bits_to_next_end(net.ue[u])) * np.float32(cell.listed)
+    span_bits += np.float32(net.run.now_ms - link.burst_ms) * bits_per_ms
+    weight = bits_per_ms + span_bits * np.float32(link.fading_step) * _FADES_PER_STEP
+    link.pace *= weight / (weight + _FADE_COST * rates.variance * bits_per_ms + np.float32(1e-9))
 
 
 @kernel

@@ -14,9 +14,9 @@ from celltwin.twin.kernels.timers import arm_cell
 
 _VISITOR_TICKS = 8
 _NO_PEAK_BITS = 1e6
-_SHORT_MS = 40
-"""Within this of its end, the part of a download's last TTI that it leaves to others is worth counting."""
-_NARROW_POWER, _ROUNDING_KNEE = 2.5, 0.85  # Fitted as those of flow_link.py are.
+_SHORT_MS = 60
+"""In a burst shorter than this, the part of its last TTI that it leaves to others is worth counting."""
+_ROUNDING_KNEE = 0.85  # Fitted, with the power of `narrow`, as those of flow_link.py are.
 
 
 @inline
@@ -47,7 +47,8 @@ def _take_need(net: Net, u: int, cell: Record, rates: Record, span_ms: int) -> N
     need = link.cap_bits / max(rates.bits_per_ms * cell.payload * link.pace, 1e-9)
     # Every block is narrow under a peak rate, and otherwise only the last.
     ttis = 1 if peak_bits <= ending_bits else span_ms
-    need *= 1 + rates.narrow_cost * (max(1 - need * ttis, 0.0) / (1 - NARROW_SHARE)) ** _NARROW_POWER
+    narrow = max(1 - need * ttis, 0.0) / (1 - NARROW_SHARE)
+    need *= 1 + rates.narrow_cost * narrow * narrow * math.sqrt(narrow)
     # It takes whole groups, and at least one.
     group = grid.group_share / grid.usable_share
     rounded = math.sqrt(need * need + (_ROUNDING_KNEE * group) ** 2) + (1 - _ROUNDING_KNEE) * group
@@ -94,18 +95,20 @@ def _fill_to_needs(
 def _share(net: Net, cell: Record, rank: int, sharers: int, budget: float) -> tuple[float, float]:
     """Gives the UEs of one rank this much of the cell. Returns the PRB use, and when the first one ends."""
     share, soonest_ms, used, u = budget / sharers, np.float64(NEVER), 0.0, np.int64(cell.head)
-    capped = cell.peak_bits < _NO_PEAK_BITS
+    held = False
     while u >= 0:
         link = net.link[u]
         if _rank(net, u) == rank:
             rates = rates_of(net, link, sharers)
             link.bits_per_ms = rates.bits_per_ms * cell.payload * link.pace * share
-            if capped:
-                link.bits_per_ms = min(link.bits_per_ms, _peak_bits(cell, link, rates))
+            if cell.peak_bits < _NO_PEAK_BITS and link.bits_per_ms > _peak_bits(cell, link, rates):
+                held, link.bits_per_ms = True, _peak_bits(cell, link, rates)
             used += share * rates.used
-            soonest_ms = min(soonest_ms, _left_bits(net, u) / max(link.bits_per_ms, 1e-9))
+            left_ms = _left_bits(net, u) / max(link.bits_per_ms, 1e-9)
+            held |= net.run.now_ms - link.burst_ms + left_ms < _SHORT_MS
+            soonest_ms = min(soonest_ms, left_ms)
         u = np.int64(link.next)
-    if capped or soonest_ms < _SHORT_MS:
+    if held:
         return _fill_to_needs(net, cell, rank, sharers, budget, math.ceil(soonest_ms))
     return used, soonest_ms
 

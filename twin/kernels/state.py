@@ -180,8 +180,8 @@ LINK = _record(
     next="i4", epoch="i4", in_flight_bits="i8", report_ms="i8", turn="i8", passed_ms="i8",
     fading_phase="i8", fading_step="i8", average_bits="f4", offset_db="f4", rank="i4", cqi="i4",
     # At `flow`. Until `tail_ms` the last bit of a download waits for a retransmission.
-    rates="i4", sinr_step="i2", cqi_parts="i2", bits_per_ms="f8", carried_bits="f8", tail_ms="i8", burst_ms="i8",
-    back_off_db="f4", more_errors="f4", pace="f4",
+    rates="i4", sinr_step="i2", cqi_parts="i2", bits_per_ms="f8", carried_bits="f8", tail_ms="i8",
+    burst_ms="i8", back_off_db="f4", more_errors="f4", pace="f4",
     need="f4", cap_bits="f4", last_bits="f4",
 )  # fmt: skip
 BLOCK = _record(
