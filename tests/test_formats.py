@@ -20,8 +20,9 @@ def test_a_run_opens_and_its_scenario_and_actions_run():
     assert again.actions.equals(stored.actions) and again.kpis["offered_mb"] == stored.kpis["offered_mb"]
 
 
-def test_a_snapshot_goes_on():
-    twin = Twin.load(STORED / "snapshot-1.npz")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_snapshot_goes_on(version):
+    twin = Twin.load(STORED / f"snapshot-{version}.npz")
     before = twin.ue_readings()["delivered_bits"].sum()
     assert twin.now == 10_000 and before > 0
     twin.run()

@@ -53,7 +53,8 @@ _DIGEST = hashlib.sha256(_SOURCES + bytes(bool(numba.config.BOUNDSCHECK))).hexdi
 
 def kernel(function: Function) -> Function:
     """A function that only other kernels call."""
-    return cast(Function, numba.njit(**_INNER_OPTIONS)(function))
+    # Unless told, it would inherit `forceinline` from its first caller.
+    return cast(Function, numba.njit(forceinline=False, **_INNER_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
@@ -82,6 +83,6 @@ def entry(function: Function) -> Function:
 def _say_uncached() -> None:
     print(
         "There is no writable folder for the compiled kernels, so each process compiles them anew, which "
-        "takes about a minute. Set NUMBA_CACHE_DIR to a folder of your own to keep them.",
+        "takes half a minute. Set NUMBA_CACHE_DIR to a folder of your own to keep them.",
         file=sys.stderr,
     )
