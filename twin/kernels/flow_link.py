@@ -1,7 +1,7 @@
 """A link at the `flow` fidelity: what `tti` would make of its neighbours, its fading and its last blocks.
 
 The rates come from lone cells. The constants here, which add what those lack, were fitted to `tti` on the
-first 70 draws of benchmarks/random_scenarios.py. Measure any change on later draws.
+first 150 draws of benchmarks/random_scenarios.py. Measure any change on those from 1,000.
 """
 
 import math
@@ -33,10 +33,10 @@ _CALM_FLICKER, _CALM_COST = np.float32(0.06), np.float32(0.8)
 _FLICKER_A_LOOK_MS, _SHORTEST_TICK_MS = np.float32(4), 5
 _TOP_DB, _SECOND_LAYER_DB, _TOP_MARGIN_DB = np.float32(25), np.float32(4), np.float32(2)
 _LEAST_BACK_OFF_DB, _MOST_BACK_OFF_DB = np.float32(0.02), np.float32(12)
-_SURPRISE_WEIGHT, _SURPRISE_REPEATS, _WORST_PLACE = np.float32(0.85), np.float32(0.25), np.float32(2.2)
-_FADE_RAD, _FADE_COST = 2.0, np.float32(1.4)
+_FAST_MARGIN, _SURPRISE_REPEATS, _WORST_PLACE = np.float32(0.35), np.float32(0.55), np.float32(1.7)
+_FADE_RAD, _FADE_COST = 2.0, np.float32(1.2)
 _FADES_PER_STEP = np.float32(ROW_RAD / 2**FADING_STEP_BITS / _FADE_RAD)
-_FAILS_AGAIN, _FAILS_AGAIN_IF_SURPRISED = 0.02, 0.12
+_FAILS_AGAIN = 0.03
 _LONG_BURST_MS = 500
 """Beyond this a tail is under 1 % of a download, and not worth an event."""
 
@@ -105,7 +105,7 @@ def _errors(net: Net, link: Record, odds: float, back_off_db: float) -> tuple[fl
     for k in range(HEARD):
         worse = net.run.scratch_db[k] * eased
         more += net.cell[link.heard_cell[k]].flicker * max(worse / (_ONE + worse) - usual, _ZERO)
-    return usual, more * _SURPRISE_WEIGHT
+    return usual, more
 
 
 @inline
@@ -141,12 +141,15 @@ def _adapt(net: Net, u: int, cell: Record, steady: float, reported: float) -> No
 
     # Above the top MCS, a better channel only adds margin.
     top_db = _TOP_DB + _SECOND_LAYER_DB * np.float32(config.two_layers)
+    # A fast UE's reports are stale anyway, and the margin that it keeps for that covers some of a surprise.
+    fades = np.float32(link.fading_step * (config.cqi_delay_ms + config.cqi_period_ms / 2)) * _FADES_PER_STEP
+    covered = _ONE + _FAST_MARGIN * min(fades, _ONE)
     top, draw = np.exp2(-top_db / _DB_PER_OCTAVE), busy_draw(net)
     for k in range(HEARD):
         other = net.cell[link.heard_cell[k]]
         without = max(met - link.heard[k] * min(_reported_prbs(net, other, draw) / prbs, _ONE), steady)
         started = without + link.heard[k] * min(other.depth * other.prbs / prbs, _ONE)
-        net.run.scratch_db[k] = _odds(net, started / max(min(without, reported), top))
+        net.run.scratch_db[k] = _odds(net, started / max(min(without, reported), top) / covered)
     odds = _odds(net, met / max(reported, top))
     back_off_db = _back_off_db(net, link, odds, blocks)
     usual, more = _errors(net, link, odds, back_off_db)
@@ -207,7 +210,6 @@ def tail_ms(net: Net, u: int) -> int:
     back = math.log(uniform(key, TAIL, 2 * now_ms)) / math.log(1 - bler)
     if back >= min(blocks, HARQ_MS):
         return 0
-    again = _FAILS_AGAIN + (_FAILS_AGAIN_IF_SURPRISED - _FAILS_AGAIN) * min(link.back_off_db, _ONE)
-    rounds = 1 + (uniform(key, TAIL, 2 * now_ms + 1) < again)
+    rounds = 1 + (uniform(key, TAIL, 2 * now_ms + 1) < _FAILS_AGAIN)
     # The fluid rate has already paid for the repeat's own TTI.
     return HARQ_MS * rounds - int(back) - (blocks > 1)

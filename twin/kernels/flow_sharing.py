@@ -16,7 +16,7 @@ _VISITOR_TICKS = 8
 _NO_PEAK_BITS = 1e6
 _SHORT_MS = 60
 """In a burst shorter than this, the part of its last TTI that it leaves to others is worth counting."""
-_ROUNDING_KNEE = 0.85  # Fitted, with the power of `narrow`, as those of flow_link.py are.
+_ROUNDING_KNEE, _NARROW_WEIGHT = 0.7, 1.2  # Fitted, as those of flow_link.py are.
 
 
 @inline
@@ -48,7 +48,7 @@ def _take_need(net: Net, u: int, cell: Record, rates: Record, span_ms: int) -> N
     # Every block is narrow under a peak rate, and otherwise only the last.
     ttis = 1 if peak_bits <= ending_bits else span_ms
     narrow = max(1 - need * ttis, 0.0) / (1 - NARROW_SHARE)
-    need *= 1 + rates.narrow_cost * narrow * narrow * math.sqrt(narrow)
+    need *= 1 + _NARROW_WEIGHT * rates.narrow_cost * narrow * narrow * math.sqrt(narrow)
     # It takes whole groups, and at least one.
     group = grid.group_share / grid.usable_share
     rounded = math.sqrt(need * need + (_ROUNDING_KNEE * group) ** 2) + (1 - _ROUNDING_KNEE) * group

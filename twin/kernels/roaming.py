@@ -64,7 +64,7 @@ def switch_on(net: Net, u: int) -> None:
     resume(net, u)
     recent = ue.last_data_ms + net.config.inactivity_timer_ms > net.run.now_ms
     served = _camp(net, ue)
-    if served and net.run.now_ms > 0 and net.cell[ue.cell].simulated:
+    if served and net.run.now_ms > 0 and ue.move_ms != NEVER and net.cell[ue.cell].simulated:
         _come_from_outside(net, ue)
     enter(net, u, (CONNECTED if recent else IDLE) if served else NO_SERVICE)
 
