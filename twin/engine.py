@@ -15,12 +15,12 @@ from simpy.events import NORMAL
 from celltwin.data.errors import InputError
 from celltwin.twin import snapshot as stored
 from celltwin.twin.blueprint import blueprint_of
+from celltwin.twin.hearing import Hearing
 from celltwin.twin.kernels import loop, readings, state
 from celltwin.twin.kernels.memory import Memory, checked_indices, new_table
 from celltwin.twin.knobs import Knobs
 from celltwin.twin.loader import Overrides, Source, load_scenario
 from celltwin.twin.propagation import Array
-from celltwin.twin.radio_map import radiated_mw
 from celltwin.twin.snapshot import Snapshot
 from celltwin.twin.tables import watch_tables
 from celltwin.twin.units import parse_span_ms
@@ -65,9 +65,7 @@ class Twin(simpy.Environment):
         """Each is called with the journal's entries and grants."""
         self._waiting: dict[tuple[int, int], list[simpy.Event]] = {}
         self._downloads: dict[int, deque[tuple[simpy.Event, int, int]]] = {}
-        self._own_spots: tuple[Array, Array] | None = None
-        """A copy of the map, made when powers first change, and the powers that it is for."""
-        self._powers = b""
+        self._hearing = Hearing(self.world)
         self.reset(self.scenario.seed if seed is None else seed)
 
     # Time
@@ -204,27 +202,9 @@ class Twin(simpy.Environment):
     def _ue(self, u: int) -> int:
         return int(checked_indices([u], len(self.world.ues), "UE")[0])
 
-    def radiated_mw(self) -> Array:
-        """Each cell's power on one resource element, now."""
-        return radiated_mw(self.layout, self.memory["cell"][:-1])
-
     def _apply_settings(self) -> None:
-        self._follow_powers()
+        self.memory.put(self._hearing.tables_for(self.memory["cell"]))
         self._order(loop.APPLY_SETTINGS)
-
-    def _follow_powers(self) -> None:
-        """Gives the kernels the map for the powers in force, as a run that began with them has."""
-        cell, world = self.memory["cell"], self.world
-        if (powers := cell["tx_power_dbm"].tobytes() + cell["on"].tobytes()) == self._powers:
-            return
-        spots, level_mw = world.spots, self.radiated_mw()
-        if (level_mw != world.level_mw).any():
-            spots, before_mw = self._own_spots or (spots.copy(), world.level_mw)
-            self._own_spots = None  # If this is interrupted, the copy is for no powers at all.
-            world.map.retune(spots, before_mw, level_mw)
-            self._own_spots = spots, level_mw
-        self.memory.put({"spot": spots.ravel()})
-        self._powers = powers
 
     @cached_property
     def ues(self) -> Directory[Ue]:
@@ -343,7 +323,7 @@ class Twin(simpy.Environment):
         self._waiting.clear()
         self._downloads.clear()
         self.memory["watched"][:] = 0
-        self._follow_powers()
+        self.memory.put(self._hearing.tables_for(self.memory["cell"]))
         if self.world.focus:
             self.memory.put(self.world.focus.tables_after(self._changes_made))
 

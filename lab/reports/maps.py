@@ -7,13 +7,14 @@ import numpy as np
 from celltwin.lab.reports.figures import figure
 from celltwin.twin.coverage import coverage_grid
 from celltwin.twin.engine import Twin
+from celltwin.twin.radio_map import radiated_mw
 
 _MOST_UES, _MOST_LABELS = 3000, 40
 
 
 def coverage_maps(twin: Twin) -> list[Any]:
     """As the network stands now."""
-    layout, level_mw = twin.layout, twin.radiated_mw()
+    layout, level_mw = twin.layout, radiated_mw(twin.layout, twin.memory["cell"][:-1])
     grid, on = coverage_grid(twin.blueprint, level_mw, 120), level_mw > 0
     carrier = int(np.bincount(layout.carrier, on).argmax())
     mast_m = layout.site_m[layout.site[layout.first_cell]]

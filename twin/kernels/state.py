@@ -144,7 +144,7 @@ CELL = _record(
     a2_threshold_dbm="f8", a4_threshold_dbm="f8", a5_threshold1_dbm="f8", a5_threshold2_dbm="f8",
     a3_offset_db="f8", hysteresis_db="f8", time_to_trigger_ms="i8", cell_offset_db="f8",
     reselection_priority="i8", tx_power_dbm="f8", on="i8", iot_rate="f8", imlb_load="f8",
-    imlb_target_dbm=("f8", MOST_CARRIERS),
+    tilt_deg="f8", imlb_target_dbm=("f8", MOST_CARRIERS),
 )  # fmt: skip
 TRIGGER = _record(due_ms="i8", target="i4", on="?")
 CURSOR = _record(number="i8", time_ms="i8", laps="i8", step="i8", level="f8")
