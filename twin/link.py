@@ -1,4 +1,4 @@
-"""Link adaptation as look-up tables, and each carrier's resource-block groups."""
+"""Each carrier's air interface: link adaptation as look-up tables, and its resource-block groups."""
 
 import math
 from collections.abc import Sequence
@@ -44,6 +44,7 @@ _MCS = np.arange(29)
 _HIGHEST_EFFICIENCY = 6 * 0.93  # A UE need not decode a higher code rate (TS 36.213, 7.1.7).
 _WATERFALL_DB = 0.4
 _STEP_DOWN_DB = 0.5
+_TOP_SINR = 2.0**10  # 30 dB, where the transmitter's own errors set a limit.
 
 
 @cache
@@ -63,20 +64,37 @@ def noise_dbm(link: Link) -> float:
     return -174 + 10 * math.log10(15_000) + link.noise_figure_db
 
 
-def configure_link(config: Any, link: Link) -> None:
-    """Fills the link's part of the `config` record."""
-    config["scheduler"] = getattr(state, link.scheduler.upper())
-    for name in ("round_robin_ues", "subband_cqi", "cqi_period_ms", "cqi_delay_ms", "max_transmissions"):
-        config[name] = getattr(link, name)
-    config["fairness_weight"] = 1 / link.fairness_window_ms
-    config["iot_leftover"], config["two_layers"] = link.iot_priority == "leftover", link.antennas == "2x2"
-    config["noise_mw"], config["idle_interference"] = 10 ** (noise_dbm(link) / 10), link.idle_interference
-    config["step_down_db"] = _STEP_DOWN_DB * (link.outer_loop and link.block_errors)
-    config["step_up_db"] = config["step_down_db"] * link.target_bler / (1 - link.target_bler)
-    config["target_bler"] = link.target_bler * link.block_errors
+def configure_scheduler(config: Any, link: Link) -> None:
+    config["scheduler"], config["round_robin_ues"] = (
+        getattr(state, link.scheduler.upper()),
+        link.round_robin_ues,
+    )
+    config["fairness_weight"], config["iot_leftover"] = (
+        1 / link.fairness_window_ms,
+        link.iot_priority == "leftover",
+    )
+
+
+def air_table(links: Sequence[Link]) -> tuple[Array, Array]:
+    """The table `air` for carriers with these links, and each carrier's row."""
+    distinct = [link for n, link in enumerate(links) if link not in links[:n]]
+    table = new_table("air", len(distinct))
+    for row, link in zip(table, distinct, strict=True):
+        _describe_air(row, link)
+    return table, np.array([distinct.index(link) for link in links])
+
+
+def _describe_air(air: Any, link: Link) -> None:
+    for name in ("subband_cqi", "cqi_period_ms", "cqi_delay_ms", "max_transmissions"):
+        air[name] = getattr(link, name)
+    air["two_layers"], air["top_sinr"] = link.antennas == "2x2", _TOP_SINR
+    air["noise_mw"], air["idle_interference"] = 10 ** (noise_dbm(link) / 10), link.idle_interference
+    air["step_down_db"] = _STEP_DOWN_DB * (link.outer_loop and link.block_errors)
+    air["step_up_db"] = air["step_down_db"] * link.target_bler / (1 - link.target_bler)
+    air["target_bler"] = link.target_bler * link.block_errors
     # Each port sends on two of a resource block's twelve subcarriers (TS 36.211, 6.10.1.2).
-    config["reference_share"] = 2 * int(link.antennas[0]) / 12
-    config["tbs_bits"] = transport_block_bits()
+    air["reference_share"] = 2 * int(link.antennas[0]) / 12
+    air["tbs_bits"][:, : transport_block_bits().shape[1]] = transport_block_bits()
 
     usable = np.ones(len(_MCS), bool)
     if link.cqi_model == "shannon_gap":
@@ -87,32 +105,32 @@ def configure_link(config: Any, link: Link) -> None:
         efficiency = transport_block_bits()[:, 50] / (50 * data_elements)
         cqi_db, usable = CQI_DB, efficiency <= _HIGHEST_EFFICIENCY
         mcs_db = np.interp(efficiency, np.r_[CQI_EFFICIENCY, 6.5], np.r_[CQI_DB, 26.4])
-    config["cqi_sinr"], config["cqi_efficiency"], config["mcs_db"] = (
+    air["cqi_sinr"], air["cqi_efficiency"], air["mcs_db"] = (
         10 ** (cqi_db / 10),
         CQI_EFFICIENCY,
         mcs_db,
     )
 
     # Steps are read at their upper edge, so that a value right on a threshold meets it.
-    efficiency = (1 + np.arange(len(config["db_of_efficiency"]))) / state.STEPS_PER_BIT
-    config["db_of_efficiency"] = np.interp(efficiency, CQI_EFFICIENCY, cqi_db)
-    config["cqi_of_efficiency"] = np.searchsorted(CQI_EFFICIENCY, efficiency)
+    efficiency = (1 + np.arange(len(air["db_of_efficiency"]))) / state.STEPS_PER_BIT
+    air["db_of_efficiency"] = np.interp(efficiency, CQI_EFFICIENCY, cqi_db)
+    air["cqi_of_efficiency"] = np.searchsorted(CQI_EFFICIENCY, efficiency)
     sinr_db = state.LOWEST_DB + (1 + np.arange(state.DB_STEPS)) / state.STEPS_PER_DB
     best = np.maximum(np.searchsorted(mcs_db[usable], sinr_db) - 1, 0)
-    config["mcs_of_db"] = best if link.fixed_mcs is None else link.fixed_mcs
-    capacity = (0.5 + np.arange(len(config["db_of_capacity"]))) / state.STEPS_PER_BIT
-    config["db_of_capacity"] = 10 * np.log10(2**capacity - 1)
+    air["mcs_of_db"] = best if link.fixed_mcs is None else link.fixed_mcs
+    capacity = (0.5 + np.arange(len(air["db_of_capacity"]))) / state.STEPS_PER_BIT
+    air["db_of_capacity"] = 10 * np.log10(2**capacity - 1)
     # Block errors fall along a logistic curve that passes 10 % at the MCS's threshold.
     chance = (0.5 + np.arange(state.DECODE_DRAWS)) / state.DECODE_DRAWS
-    config["decode_luck_db"] = _WATERFALL_DB * np.log(9 * chance / (1 - chance)) if link.block_errors else 1e3
+    air["decode_luck_db"] = _WATERFALL_DB * np.log(9 * chance / (1 - chance)) if link.block_errors else 1e3
 
 
-def grid_tables(config: Any, link: Link, bands: Sequence[Band]) -> tuple[Array, Array]:
+def grid_tables(link: Link, bands: Sequence[Band]) -> tuple[Array, Array]:
     """The tables `grid` and `fading`. A carrier's narrower cells use the lowest groups of its widest."""
     widest = {band.name: band.prbs for band in sorted(bands, key=lambda band: band.prbs)}
     grids, widths = new_table("grid", len(bands)), sorted(set(widest.values()))
     tables = [fading_table(link.fading, link.antennas, prbs, group_prbs(prbs)) for prbs in widths]
-    config["fading_rows"] = rows = len(tables[0])
+    grids["fading_rows"] = rows = len(tables[0])
     fading = new_table("fading", rows * len(tables))
     fading[:] = np.concatenate(tables)
     for row, band in zip(grids, bands, strict=True):

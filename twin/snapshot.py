@@ -23,9 +23,12 @@ from celltwin.twin.state_checks import check_state, fields_of
 from celltwin.twin.world import world_of
 
 FORMAT, VERSION = "celltwin-snapshot", 2
+_RENAMED = {"block": {"ue": "link"}}
 _FIXED_FIELDS = {
-    "ue": ("group", "home", "stream", "traffic", "usual_carrier"),
-    "cell": ("carrier", "grid", "prbs", "simulated", "quality", "peak_bits", "seen_factor"),
+    "ue": ("group", "home", "stream", "traffic", "usual_carrier", "link"),
+    "link": ("ue",),
+    "carrier": ("air",),
+    "cell": ("carrier", "grid", "air", "prbs", "simulated", "quality", "peak_bits", "seen_factor"),
 }
 
 
@@ -121,6 +124,8 @@ def _opened(path: Path, header: dict[str, Any], saved: Mapping[str, Array]) -> t
     tables = {name: _by_field(name, saved[name], fresh[name]) for name in live_tables(saved["run"])}
     if version == 1:
         _start_counting_coverage(tables)
+    if "cell" not in (saved["link"].dtype.names or ()):  # A UE's one link had the UE's number and cell.
+        tables["link"]["cell"] = tables["ue"]["booked_cell"]
     seed, changes_made = int(header["seed"]), int(header["changes_made"])
     if not (0 <= seed < 2**63 and 0 <= changes_made <= len(blueprint.changes)):
         raise ValueError("its header is out of range")
@@ -136,6 +141,7 @@ def _by_field(name: str, saved: Array, fresh: Array) -> Array:
         raise ValueError(f"its table {name} does not fit its scenario")
     table, found = new_table(name, len(fresh)), dict(fields_of(saved))
     table[:] = fresh
+    found |= {new: found[old] for old, new in _RENAMED.get(name, {}).items() if old in found}
     for field, values in fields_of(table):
         if field in found and field not in _FIXED_FIELDS.get(name, ()):
             values[:] = found[field]

@@ -69,8 +69,8 @@ def _ranges(now_ms: int, fresh: Tables) -> dict[str, Range]:
         ((0, 1e30), "cell.level_mw link.heard link.floor link.rest block.gathered"),
         ((0, 1e30), "link.average_bits ue.arrival.level ue.session.level ue.leg_from_ms ue.leg_until_ms"),
         ((-1, ues - 1), "cell.head link.next"),
-        ((0, max(ues - 1, 0)), "block.ue"),
-        ((0, cells - 1), "ue.cell ue.booked_cell ue.target"),
+        ((0, max(ues - 1, 0)), "block.link"),
+        ((0, cells - 1), "ue.cell ue.booked_cell ue.target link.cell"),
         ((0, cells), "link.heard_cell"),
         ((0, places - 1), "ue.place"),
         ((-1, config["carriers"] - 1), "ue.own_carrier ue.top_carrier"),
@@ -101,7 +101,7 @@ def _ranges(now_ms: int, fresh: Tables) -> dict[str, Range]:
         ),
         ((0, 1e8), "link.bits_per_ms link.last_bits"),
         ((0, now_ms + 1000), "link.tail_ms"),
-        ((0, len(config["mcs_db"]) - 1), "block.mcs"),
+        ((0, len(fresh["air"]["mcs_db"][0]) - 1), "block.mcs"),
     ]
     settings = {f"cell.{name}": (setting.low, setting.high) for name, setting in SETTINGS.items()}
     return settings | {name: limits for limits, names in by_range for name in names.split()}
@@ -122,13 +122,16 @@ def _timers_hold(tables: Tables, fresh: Tables) -> bool:
 
 
 def _lists_hold(tables: Tables, fresh: Tables) -> bool:
-    """Each listed UE is on its cell's list once, and nobody else is."""
-    ue, after, cell = tables["ue"], tables["link"]["next"].tolist(), tables["cell"]
-    owner = np.where(ue["listed"], ue["booked_cell"], -1).tolist()
-    for c, (u, listed) in enumerate(zip(cell["head"].tolist(), cell["listed"].tolist(), strict=True)):
-        while u >= 0 and owner[u] == c:
-            owner[u], u, listed = -1, after[u], listed - 1
-        if u >= 0 or listed:
+    """Each listed UE's link is on its cell's list once, and no other is."""
+    link, cell = tables["link"], tables["cell"]
+    ue, after = tables["ue"][link["ue"]], link["next"].tolist()
+    if (ue["listed"] & (link["cell"] != ue["booked_cell"])).any():
+        return False
+    owner = np.where(ue["listed"], link["cell"], -1).tolist()
+    for c, (at, listed) in enumerate(zip(cell["head"].tolist(), cell["listed"].tolist(), strict=True)):
+        while at >= 0 and owner[at] == c:
+            owner[at], at, listed = -1, after[at], listed - 1
+        if at >= 0 or listed:
             return False
     return max(owner, default=-1) < 0
 

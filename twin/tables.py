@@ -9,7 +9,7 @@ from celltwin.twin.kernels import loop, state, timers
 from celltwin.twin.kernels.memory import new_table
 from celltwin.twin.kernels.radio import BUSY_BITS
 from celltwin.twin.layout import Band
-from celltwin.twin.link import configure_link, grid_tables
+from celltwin.twin.link import air_table, configure_scheduler, grid_tables
 from celltwin.twin.propagation import Array
 from celltwin.twin.scenario import Link, Rrc
 from celltwin.twin.settings import PER_CARRIER, SETTINGS
@@ -34,9 +34,10 @@ def blank_tables(link: Link, rrc: Rrc, grids: Sequence[Band], cell_grid: Array, 
     )
     config["speedup"], config["demand_steps"], config["demand_step_ms"] = 1, 1, 1
     config["tick_ms"] = _TICK_MS
-    configure_link(config, link)
+    configure_scheduler(config, link)
+    tables["air"], tables["carrier"]["air"] = air_table([link] * len(carriers))
     _configure_rrc(config, rrc)
-    tables["grid"], tables["fading"] = grid_tables(config, link, grids)
+    tables["grid"], tables["fading"] = grid_tables(link, grids)
     tables["timer"][:] = timers.UNSET
     tables["run"]["background_step"] = -1
 
@@ -46,8 +47,10 @@ def blank_tables(link: Link, rrc: Rrc, grids: Sequence[Band], cell_grid: Array, 
     cell["payload"], cell["quality"], cell["peak_bits"] = 1, 1, 1e6
     real = cell[:-1]
     real["carrier"] = np.array([carriers.index(band.name) for band in grids])[cell_grid]
+    real["air"] = tables["carrier"]["air"][real["carrier"]]
     real["grid"], real["prbs"] = cell_grid, tables["grid"]["prbs"][cell_grid]
     real["changed"], real["on"], real["off_ms"], real["seen_factor"] = state.ALL_UES, 1, -1, 1
+    tables["ue"]["link"] = tables["link"]["ue"] = np.arange(ues)
     tables["ue"]["usual_carrier"], tables["link"]["pace"] = -1, 1
     real["simulated"], real["busy_below"] = True, 2**BUSY_BITS
     real["gauge"][:, state.ELAPSED_MS] = 1

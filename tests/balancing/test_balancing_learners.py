@@ -71,7 +71,8 @@ POPULATION = {
     "warm_up": 30,
     "generation": 5,
 }
-CONDITIONED = {"learning_rate": 1e-2, "minibatch": 80, "critic_hidden": [32, 32], "steps_per_update": 4}
+CONDITIONED = {"learning_rate": 1e-2, "minibatch": 80}
+SAC = {"algorithm": "sac", "critic_hidden": [32, 32], "steps_per_update": 4}
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ CONDITIONED = {"learning_rate": 1e-2, "minibatch": 80, "critic_hidden": [32, 32]
         ("ra", POPULATION),
         ("rs", POPULATION),
         ("pfa", POPULATION),
-        ("conditioned", CONDITIONED | {"algorithm": "sac", "steps": 3000}),
+        ("conditioned", CONDITIONED | SAC | {"steps": 3000}),
         ("conditioned", CONDITIONED | {"algorithm": "ppo", "steps": 12000, "epochs": 4}),
     ],
 )
@@ -92,7 +93,9 @@ def test_fronts_approach_the_true_one(targets, method, options):
 
 
 def test_three_objectives_meet_at_the_weighted_mean_of_their_targets(targets):
-    policies = trained(Task(partial(targets, targets=THREE)), "conditioned", CONDITIONED | {"steps": 4000})
+    policies = trained(
+        Task(partial(targets, targets=THREE)), "conditioned", CONDITIONED | SAC | {"steps": 4000}
+    )
     for preference in teacher_preferences(3):
         assert_allclose(policies.act(np.zeros((1, 2)), preference)[0], preference @ THREE, atol=0.12)
 

@@ -4,6 +4,7 @@ import pytest
 from celltwin.data.errors import InputError
 from celltwin.twin import Log, Meter, Twin
 from celltwin.twin.kernels import state
+from celltwin.twin.link import air_table
 
 BOTH = pytest.mark.parametrize("fidelity", ["tti", "flow"])
 
@@ -161,3 +162,30 @@ def test_neighbours_share_a_border_or_a_sector(small):
     graph = Twin(small).neighbours
     assert set(graph["S1-1-low"]) == {"S1-1-high", "S1-2-low", "S1-3-low"}
     assert graph["S1-1-low"]["S1-1-high"]["kind"] == "inter"
+
+
+@BOTH
+def test_a_link_is_a_row_of_its_own(small, fidelity):
+    usual, shuffled = (Twin(small, {"fidelity": fidelity}) for _ in range(2))
+    assert not shuffled.memory["ue"]["listed"].any()
+    rows = np.random.default_rng(0).permutation(len(usual.ues))
+    shuffled.memory["ue"]["link"], shuffled.memory["link"]["ue"][rows] = rows, np.arange(len(rows))
+    for twin in (usual, shuffled):
+        twin.run("20s")
+    assert everything(shuffled) == everything(usual)
+
+
+def test_each_carrier_has_its_own_air_interface(small):
+    """With every UE tied to one band, each carrier serves what it does when both are like it."""
+    users = {band: {"per_sector": 3, "bands": band, "traffic": "none"} for band in ("high", "low")}
+    links = {}, {"noise_figure_db": 25, "control_symbols": 3, "cqi_period": "20ms", "target_bler": 0.3}
+    *alike, mixed = (Twin(small | {"ues": users, "fidelity": "tti", "link": link}) for link in (*links, {}))
+    air, rows = air_table([twin.scenario.link for twin in alike])
+    mixed.memory.put({"air": air})
+    mixed.memory["cell"]["air"] = rows[mixed.memory["cell"]["carrier"]]
+    for twin in (*alike, mixed):
+        for ue in twin.ues:
+            ue.download(10**9)
+        twin.run("2s")
+    first, second, both = (twin.ue_readings()["delivered_bits"].reshape(2, -1) for twin in (*alike, mixed))
+    assert (both[0] == first[0]).all() and (both[1] == second[1]).all() and (first[1] != second[1]).any()

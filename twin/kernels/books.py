@@ -1,4 +1,4 @@
-"""Keeps each cell's counters and its list of UEs to serve in line with the UEs' own state.
+"""Keeps each cell's counters and its list of links to serve in line with the UEs' own state.
 
 RRC and traffic change a UE as they please, then call `reconcile`.
 """
@@ -61,10 +61,11 @@ def relink(net: Net, u: int) -> None:
     ue = net.ue[u]
     if ue.listed:
         catch_up(net, ue)
-        describe_link(net, ue, np.int64(ue.cell), net.link[u])
+        link = net.link[ue.link]
+        describe_link(net, ue, np.int64(link.cell), link)
         if net.run.fidelity == FLOW:
-            look(net, u, net.cell[ue.cell])
-            plan(net, np.int64(ue.cell))
+            look(net, link, net.cell[link.cell])
+            plan(net, np.int64(link.cell))
 
 
 @inline
@@ -75,14 +76,14 @@ def discard_in_flight(link: Record) -> None:
 
 
 @inline
-def _unlist(net: Net, u: int) -> None:
-    ue, link = net.ue[u], net.link[u]
-    cell = net.cell[ue.booked_cell]
-    if cell.head == u:
+def _unlist(net: Net, at: int) -> None:
+    link = net.link[at]
+    ue, cell = net.ue[link.ue], net.cell[link.cell]
+    if cell.head == at:
         cell.head = link.next
     else:
         before = net.link[cell.head]
-        while before.next != u:
+        while before.next != at:
             before = net.link[before.next]
         before.next = link.next
     cell.listed -= 1
@@ -91,8 +92,9 @@ def _unlist(net: Net, u: int) -> None:
 
 
 @inline
-def _enlist(net: Net, u: int) -> None:
-    ue, link, cell = net.ue[u], net.link[u], net.cell[net.ue[u].cell]
+def _enlist(net: Net, at: int, c: int) -> None:
+    link, cell = net.link[at], net.cell[c]
+    ue, link.cell = net.ue[link.ue], c
     group, grid = net.group[ue.group], net.grid[cell.grid]
     link.rates = group.first_rates + cell.grid * MOST_SHARERS
     link.bits_per_ms, link.burst_ms = 0.0, net.run.now_ms
@@ -103,7 +105,7 @@ def _enlist(net: Net, u: int) -> None:
     link.report_ms, link.passed_ms, link.turn = 0, -1, cell.turns
     # A newcomer's average starts at a fair share, or proportional fair would give it the whole cell.
     link.average_bits = _TYPICAL_BITS_PER_PRB * grid.prbs / (cell.listed + 1)
-    link.next, cell.head = cell.head, u
+    link.next, cell.head = cell.head, at
     cell.listed += 1
     ue.listed = True
 
@@ -117,13 +119,13 @@ def reconcile(net: Net, u: int) -> None:
     if ue.listed:
         catch_up(net, ue)
         if not servable or ue.cell != ue.booked_cell:
-            _unlist(net, u)
+            _unlist(net, np.int64(ue.link))
         if flowing:
             plan(net, np.int64(ue.booked_cell))
     if servable and not ue.listed:
         if flowing:
             settle(net, net.cell[ue.cell])
-        _enlist(net, u)
+        _enlist(net, np.int64(ue.link), np.int64(ue.cell))
         relink(net, u)
 
     if connected:

@@ -60,7 +60,7 @@ def _apply(net: Net, cell: Record) -> None:
 
     # EARTH: a fixed draw, and one that follows the radiated power.
     full_load_w = config.slope * 10 ** (cell.tx_power_dbm / 10 - 3)
-    data_share = (1 - config.idle_interference) * cell.payload
+    data_share = (1 - net.air[cell.air].idle_interference) * cell.payload
     steady_w = config.idle_w + full_load_w * (1 - data_share) if cell.on else config.sleep_w
     shift_gauge(cell, ENERGY_UJ, int(1000 * steady_w) - cell.gauge[ENERGY_UJ], now_ms)
     per_part_uj, parts = 1000 * full_load_w * data_share / WHOLE_BAND, _used_parts(net, cell)
@@ -176,10 +176,11 @@ def read_totals(net: Net, c: int, total: Record) -> None:
         total[index] += cell.gauge[index] * now_ms
     if net.run.fidelity == FLOW:
         count_air_time(net, cell, total, now_ms - cell.settled_ms)
-        u = np.int64(cell.head)
-        while u >= 0:
-            credit(total, net.ue[u], unsettled_bits(net, u, now_ms - cell.settled_ms))
-            u = np.int64(net.link[u].next)
+        at = np.int64(cell.head)
+        while at >= 0:
+            link = net.link[at]
+            credit(total, net.ue[link.ue], unsettled_bits(net, link, now_ms - cell.settled_ms))
+            at = np.int64(link.next)
     if cell.off_ms == now_ms:  # An outage's failures belong to the period that begins with it.
         total[LINK_FAILURES] -= cell.off_failures
     total[ENERGY_UJ] += int(cell.energy_per_part_uj * total[USED_PARTS])

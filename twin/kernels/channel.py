@@ -16,7 +16,7 @@ from celltwin.twin.kernels.lanes import (
     total,
     where,
 )
-from celltwin.twin.kernels.state import HEARD, HISTORY_MS, MOST_BITS, STEPS_PER_BIT, Net, Record
+from celltwin.twin.kernels.state import HEARD, HISTORY_MS, STEPS_PER_BIT, Net, Record
 
 FADING_STEP_BITS = 16
 """A UE moves through the fading table in fixed-point rows."""
@@ -25,7 +25,7 @@ FADING_STEP_BITS = 16
 @inline
 def fading_at(net: Net, link: Record, grid: Record, time_ms: int) -> Record:
     row = (link.fading_phase + time_ms * link.fading_step) >> FADING_STEP_BITS
-    return net.fading[grid.first_fading_row + (row & (net.config.fading_rows - 1))]
+    return net.fading[grid.first_fading_row + (row & (grid.fading_rows - 1))]
 
 
 @inline
@@ -58,33 +58,33 @@ def mean_over(groups: int, lanes: Lanes) -> float:
 
 
 @inline
-def capacity_over(groups: int, sinr: Lanes) -> float:
+def capacity_over(air: Record, groups: int, sinr: Lanes) -> float:
     """The mean of log2(1 + SINR). The flat SINR with the same capacity is the effective one."""
-    return mean_over(groups, log2(at_most(sinr + spread(1), 2.0**MOST_BITS)))
+    return mean_over(groups, log2(at_most(sinr + spread(1), air.top_sinr)))
 
 
 @kernel
 def report(net: Net, link: Record, cell: Record) -> None:
     """The rank and the CQI of each group, as the UE measured them `cqi_delay` ago."""
-    config, now_ms, grid = net.config, net.run.now_ms, net.grid[cell.grid]
+    air, now_ms, grid = net.air[cell.air], net.run.now_ms, net.grid[cell.grid]
     band = grid.all_groups
-    fading = fading_at(net, link, grid, now_ms - config.cqi_delay_ms)
-    clear = spread(1) / impairment_at(net, link, cell, now_ms - max(config.cqi_delay_ms, 1))
+    fading = fading_at(net, link, grid, now_ms - air.cqi_delay_ms)
+    clear = spread(1) / impairment_at(net, link, cell, now_ms - max(air.cqi_delay_ms, 1))
     sinr, link.rank = load(fading.one_layer) * clear, 1
-    if config.two_layers:
-        layer_sinr, top = load(fading.two_layers) * clear, config.cqi_sinr[14]
+    if air.two_layers:
+        layer_sinr, top = load(fading.two_layers) * clear, air.cqi_sinr[14]
         one, layer = at_most(sinr, top) + spread(1), at_most(layer_sinr, top) + spread(1)
         two_carry_more = total(where(band, log2(layer * layer / one), spread(0))) > 0
         sinr = where(-np.int64(two_carry_more), layer_sinr, sinr)
         link.rank += two_carry_more
-    if not config.subband_cqi:
-        sinr = spread(np.exp2(capacity_over(band, sinr)) - 1)
+    if not air.subband_cqi:
+        sinr = spread(np.exp2(capacity_over(air, band, sinr)) - 1)
     efficiency = spread(0)
     for cqi in range(15):
         efficiency = where(
-            above(sinr, spread(config.cqi_sinr[cqi])), spread(config.cqi_efficiency[cqi]), efficiency
+            above(sinr, spread(air.cqi_sinr[cqi])), spread(air.cqi_efficiency[cqi]), efficiency
         )
     store(link.reported, efficiency)
-    link.cqi = config.cqi_of_efficiency[np.uint32(mean_over(band, efficiency) * np.float32(STEPS_PER_BIT))]
-    link.report_ms = now_ms + config.cqi_period_ms
+    link.cqi = air.cqi_of_efficiency[np.uint32(mean_over(band, efficiency) * np.float32(STEPS_PER_BIT))]
+    link.report_ms = now_ms + air.cqi_period_ms
     prefetch(fading_at(net, link, grid, link.report_ms))

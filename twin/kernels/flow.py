@@ -14,9 +14,8 @@ from celltwin.twin.kernels.timers import FILE, arm_ue
 
 
 @inline
-def unsettled_bits(net: Net, u: int, elapsed_ms: int) -> int:
-    link = net.link[u]
-    return min(int(link.carried_bits + link.bits_per_ms * elapsed_ms), bits_to_next_end(net.ue[u]))
+def unsettled_bits(net: Net, link: Record, elapsed_ms: int) -> int:
+    return min(int(link.carried_bits + link.bits_per_ms * elapsed_ms), bits_to_next_end(net.ue[link.ue]))
 
 
 @inline
@@ -38,21 +37,23 @@ def settle(net: Net, cell: Record) -> bool:
     if cell.activity > 0:
         cell.sending_ms += min(elapsed_ms, REVIEW_MS)
         cell.starts += (cell.earlier_activity == 0) & (cell.activity_ms == now_ms - elapsed_ms)
-    u = np.int64(cell.head)
-    while u >= 0:
-        ue, link, bits = net.ue[u], net.link[u], unsettled_bits(net, u, elapsed_ms)
+    at = np.int64(cell.head)
+    while at >= 0:
+        link = net.link[at]
+        u, bits = np.int64(link.ue), unsettled_bits(net, link, elapsed_ms)
+        ue = net.ue[u]
         flowed = link.carried_bits + link.bits_per_ms * elapsed_ms
         link.carried_bits = flowed - int(flowed)
         if 0 < link.tail_ms <= now_ms:
             bits, link.tail_ms, link.burst_ms = min(1, bits_to_next_end(ue)), 0, now_ms
         elif bits == ue.backlog_bits and bits:
             link.last_bits = bits if now_ms - link.burst_ms == 1 else min(link.bits_per_ms / 2, bits)
-            wait_ms = tail_ms(net, u)
+            wait_ms = tail_ms(net, link)
             link.burst_ms = now_ms
             if wait_ms:
                 link.last_bits = min(link.bits_per_ms, bits)
                 bits, link.tail_ms, link.bits_per_ms = bits - 1, now_ms + wait_ms, 0.0
                 arm_ue(net, u, FILE, min(link.tail_ms, ue.file_due_ms))
         ended |= deliver(net, u, cell, bits, int(link.last_bits), now_ms)
-        u = np.int64(link.next)
+        at = np.int64(link.next)
     return ended

@@ -52,11 +52,16 @@ def _alone(net: Net, link: Record) -> Record:
 
 
 @inline
+def _report_age_ms(air: Record) -> float:
+    return air.cqi_delay_ms + air.cqi_period_ms / 2
+
+
+@inline
 def take_rhythm(net: Net, cell: Record, used: float) -> None:
     """Sums up how the cell has sent since the last review, in which it used this share of its PRBs."""
     sending = min(cell.sending_ms / REVIEW_MS, 1.0)
     unrelated = max(sending * (1 - sending), 1e-6)
-    age_ms = net.config.cqi_delay_ms + net.config.cqi_period_ms / 2
+    age_ms = _report_age_ms(net.air[cell.air])
     flicker = unrelated * (1 - math.exp(-cell.starts / REVIEW_MS * age_ms / unrelated))
     cell.flicker = (cell.flicker + flicker) / 2 if cell.flicker else flicker
     cell.depth = min(max(used, 0.0) / sending, 1.0) if sending else cell.depth
@@ -91,10 +96,10 @@ def _set_sinr(link: Record, sinr_db: float) -> None:
 
 
 @inline
-def _odds(net: Net, worse: float) -> float:
+def _odds(air: Record, worse: float) -> float:
     """Of a block's failing, if its impairment is this many times what its MCS was chosen for."""
     worse = min(worse, np.float32(1e3))
-    return net.config.target_bler / (_ONE - net.config.target_bler) * worse * worse
+    return air.target_bler / (_ONE - air.target_bler) * worse * worse
 
 
 @kernel
@@ -109,27 +114,27 @@ def _errors(net: Net, link: Record, odds: float, back_off_db: float) -> tuple[fl
 
 
 @inline
-def _back_off_db(net: Net, link: Record, odds: float, blocks: float) -> float:
+def _back_off_db(net: Net, air: Record, link: Record, odds: float, blocks: float) -> float:
     """Takes the outer loop over this many blocks in one step, and returns its mean over them."""
-    config, old_db = net.config, link.back_off_db
+    old_db = link.back_off_db
     usual, more = _errors(net, link, odds, old_db)
     bler = min(max(usual + more, np.float32(1e-6)), np.float32(0.9999))
-    step_db = blocks * (config.step_down_db + config.step_up_db) * (bler - config.target_bler)
+    step_db = blocks * (air.step_down_db + air.step_up_db) * (bler - air.target_bler)
     # It goes no further than where it would rest.
-    rest_db = _HALF * _DB_PER_OCTAVE * np.log2(bler / (_ONE - bler) / _odds(net, _ONE))
+    rest_db = _HALF * _DB_PER_OCTAVE * np.log2(bler / (_ONE - bler) / _odds(air, _ONE))
     new_db = old_db + (step_db if abs(step_db) < abs(rest_db) else rest_db)
     link.back_off_db = new_db = min(new_db, _MOST_BACK_OFF_DB) if new_db > _LEAST_BACK_OFF_DB else _ZERO
     # It backs off at once, and recovers slowly.
     eased_db = max(old_db - new_db, _ZERO)
-    return new_db + eased_db * _HALF * min(eased_db / (config.step_up_db * blocks + np.float32(1e-9)), _ONE)
+    return new_db + eased_db * _HALF * min(eased_db / (air.step_up_db * blocks + np.float32(1e-9)), _ONE)
 
 
 @kernel
-def _adapt(net: Net, u: int, cell: Record, steady: float, reported: float) -> None:
+def _adapt(net: Net, link: Record, cell: Record, steady: float, reported: float) -> None:
     """Blocks meet more than the UE reported: on a part of the band, or from a neighbour that has started."""
-    config, link, grid = net.config, net.link[u], net.grid[cell.grid]
+    air, grid = net.air[cell.air], net.grid[cell.grid]
     bits_per_ms, listed = max(_alone(net, link).bits_per_ms * cell.payload, _ONE), np.float32(cell.listed)
-    left_bits = np.float32(bits_to_next_end(net.ue[u]))
+    left_bits = np.float32(bits_to_next_end(net.ue[link.ue]))
     blocks = _ONE + min(left_bits / min(bits_per_ms / listed, cell.peak_bits), np.float32(cell.tick_ms))
     own = max(min(left_bits, cell.peak_bits) / bits_per_ms, cell.activity * np.float32(cell.simulated))
     prbs, met = np.float32(min(max(own, grid.group_share), grid.usable_share)) * cell.prbs, reported
@@ -140,30 +145,30 @@ def _adapt(net: Net, u: int, cell: Record, steady: float, reported: float) -> No
         )
 
     # Above the top MCS, a better channel only adds margin.
-    top_db = _TOP_DB + _SECOND_LAYER_DB * np.float32(config.two_layers)
+    top_db = _TOP_DB + _SECOND_LAYER_DB * np.float32(air.two_layers)
     # A fast UE's reports are stale anyway, and the margin that it keeps for that covers some of a surprise.
-    fades = np.float32(link.fading_step * (config.cqi_delay_ms + config.cqi_period_ms / 2)) * _FADES_PER_STEP
+    fades = np.float32(link.fading_step * _report_age_ms(air)) * _FADES_PER_STEP
     covered = _ONE + _FAST_MARGIN * min(fades, _ONE)
     top, draw = np.exp2(-top_db / _DB_PER_OCTAVE), busy_draw(net)
     for k in range(HEARD):
         other = net.cell[link.heard_cell[k]]
         without = max(met - link.heard[k] * min(_reported_prbs(net, other, draw) / prbs, _ONE), steady)
         started = without + link.heard[k] * min(other.depth * other.prbs / prbs, _ONE)
-        net.run.scratch_db[k] = _odds(net, started / max(min(without, reported), top) / covered)
-    odds = _odds(net, met / max(reported, top))
-    back_off_db = _back_off_db(net, link, odds, blocks)
+        net.run.scratch_db[k] = _odds(air, started / max(min(without, reported), top) / covered)
+    odds = _odds(air, met / max(reported, top))
+    back_off_db = _back_off_db(net, air, link, odds, blocks)
     usual, more = _errors(net, link, odds, back_off_db)
     if back_off_db:
         _set_sinr(link, min(-_DB_PER_OCTAVE * np.log2(reported), top_db + _TOP_MARGIN_DB) - back_off_db)
     bler = _alone(net, link).bler
-    link.more_errors = min(usual + more + max(bler - config.target_bler, _ZERO), _NEARLY_ALL) - bler
+    link.more_errors = min(usual + more + max(bler - air.target_bler, _ZERO), _NEARLY_ALL) - bler
     link.pace = (_ONE + bler) / (_ONE + bler + link.more_errors + _SURPRISE_REPEATS * more)
 
 
 @kernel
-def look(net: Net, u: int, cell: Record) -> None:
+def look(net: Net, link: Record, cell: Record) -> None:
     """Takes the UE's SINR, with each neighbour busy or not as it is at this moment."""
-    link, draw = net.link[u], busy_draw(net)
+    draw, air = busy_draw(net), net.air[cell.air]
     steady = link.floor + link.rest * np.float32(net.carrier[cell.carrier].load)
     prbs = cell.prbs * np.float32(net.grid[cell.grid].usable_share)
     # A small gap in a neighbour's band matters only to narrow blocks.
@@ -183,25 +188,25 @@ def look(net: Net, u: int, cell: Record) -> None:
         ratio = _impairment_over(net, link, prbs, steady)
     _set_sinr(link, -_DB_PER_OCTAVE * np.log2(ratio))
     link.cqi_parts = _alone(net, link).cqi_parts
-    if net.config.target_bler and (uneven or flicker > _CALM_FLICKER or link.back_off_db > _HALF):
-        _adapt(net, u, cell, steady, ratio)
+    if air.target_bler and (uneven or flicker > _CALM_FLICKER or link.back_off_db > _HALF):
+        _adapt(net, link, cell, steady, ratio)
     else:
         link.more_errors = link.back_off_db = 0
-        link.pace = _ONE - _CALM_COST * flicker * np.float32(net.config.target_bler > 0)
+        link.pace = _ONE - _CALM_COST * flicker * np.float32(air.target_bler > 0)
 
     # A short download meets one fade, and a bad one costs more time than a good one saves.
     rates = _alone(net, link)
     bits_per_ms = min(rates.bits_per_ms * cell.payload, cell.peak_bits)
-    span_bits = np.float32(bits_to_next_end(net.ue[u])) * np.float32(cell.listed)
+    span_bits = np.float32(bits_to_next_end(net.ue[link.ue])) * np.float32(cell.listed)
     span_bits += np.float32(net.run.now_ms - link.burst_ms) * bits_per_ms
     weight = bits_per_ms + span_bits * np.float32(link.fading_step) * _FADES_PER_STEP
     link.pace *= weight / (weight + _FADE_COST * rates.variance * bits_per_ms + np.float32(1e-9))
 
 
 @kernel
-def tail_ms(net: Net, u: int) -> int:
+def tail_ms(net: Net, link: Record) -> int:
     """How long after a burst's last block the UE still waits, for the repeat of one that failed."""
-    link, key, now_ms = net.link[u], net.ue[u].key, net.run.now_ms
+    key, now_ms = net.ue[link.ue].key, net.run.now_ms
     blocks = now_ms - link.burst_ms
     if blocks > _LONG_BURST_MS:
         return 0

@@ -20,16 +20,16 @@ _ROUNDING_KNEE, _NARROW_WEIGHT = 0.7, 1.2  # Fitted, as those of flow_link.py ar
 
 
 @inline
-def _rank(net: Net, u: int) -> int:
+def _rank(net: Net, link: Record) -> int:
     """0 is served first, and 1 from what that leaves. 2 only waits for a repeat."""
-    if net.link[u].tail_ms:
+    if link.tail_ms:
         return 2
-    return 1 if net.config.iot_leftover and net.ue[u].traffic == IOT else 0
+    return 1 if net.config.iot_leftover and net.ue[link.ue].traffic == IOT else 0
 
 
 @inline
-def _left_bits(net: Net, u: int) -> float:
-    return max(bits_to_next_end(net.ue[u]) - net.link[u].carried_bits, 1e-3)
+def _left_bits(net: Net, link: Record) -> float:
+    return max(bits_to_next_end(net.ue[link.ue]) - link.carried_bits, 1e-3)
 
 
 @inline
@@ -39,10 +39,10 @@ def _peak_bits(cell: Record, link: Record, rates: Record) -> float:
 
 
 @inline
-def _take_need(net: Net, u: int, cell: Record, rates: Record, span_ms: int) -> None:
+def _take_need(net: Net, link: Record, cell: Record, rates: Record, span_ms: int) -> None:
     """The most bits that the UE can take in each of the next TTIs, and the share of the cell for them."""
-    link, grid = net.link[u], net.grid[cell.grid]
-    peak_bits, ending_bits = _peak_bits(cell, link, rates), (_left_bits(net, u) + 1) / span_ms * (1 + 1e-6)
+    grid = net.grid[cell.grid]
+    peak_bits, ending_bits = _peak_bits(cell, link, rates), (_left_bits(net, link) + 1) / span_ms * (1 + 1e-6)
     link.cap_bits = min(peak_bits, ending_bits)
     need = link.cap_bits / max(rates.bits_per_ms * cell.payload * link.pace, 1e-9)
     # Every block is narrow under a peak rate, and otherwise only the last.
@@ -62,52 +62,52 @@ def _fill_to_needs(
     """As `_share`, by water-filling, for UEs that their peak rate or their download's end holds back."""
     share = budget / sharers
     for turn in range(sharers):
-        sated, sated_share, u = 0, 0.0, np.int64(cell.head)
-        while u >= 0:
-            link = net.link[u]
-            if _rank(net, u) == rank:
+        sated, sated_share, at = 0, 0.0, np.int64(cell.head)
+        while at >= 0:
+            link = net.link[at]
+            if _rank(net, link) == rank:
                 if turn == 0:
-                    _take_need(net, u, cell, rates_of(net, link, sharers), span_ms)
+                    _take_need(net, link, cell, rates_of(net, link, sharers), span_ms)
                 if link.need <= share:
                     sated += 1
                     sated_share += link.need
-            u = np.int64(link.next)
+            at = np.int64(link.next)
         if sated == sharers or (budget - sated_share) / (sharers - sated) <= share:
             break
         share = (budget - sated_share) / (sharers - sated)
 
-    used, soonest_ms, u = 0.0, np.float64(NEVER), np.int64(cell.head)
-    while u >= 0:
-        link = net.link[u]
-        if _rank(net, u) == rank:
+    used, soonest_ms, at = 0.0, np.float64(NEVER), np.int64(cell.head)
+    while at >= 0:
+        link = net.link[at]
+        if _rank(net, link) == rank:
             rates = rates_of(net, link, sharers)
             used += min(share, link.need) * rates.used
             if link.need < 1:
                 link.bits_per_ms = link.cap_bits * min(share / link.need, 1.0)
             else:
                 link.bits_per_ms = min(rates.bits_per_ms * cell.payload * link.pace * share, link.cap_bits)
-            soonest_ms = min(soonest_ms, _left_bits(net, u) / max(link.bits_per_ms, 1e-9))
-        u = np.int64(link.next)
+            soonest_ms = min(soonest_ms, _left_bits(net, link) / max(link.bits_per_ms, 1e-9))
+        at = np.int64(link.next)
     return used, soonest_ms
 
 
 @inline
 def _share(net: Net, cell: Record, rank: int, sharers: int, budget: float) -> tuple[float, float]:
     """Gives the UEs of one rank this much of the cell. Returns the PRB use, and when the first one ends."""
-    share, soonest_ms, used, u = budget / sharers, np.float64(NEVER), 0.0, np.int64(cell.head)
+    share, soonest_ms, used, at = budget / sharers, np.float64(NEVER), 0.0, np.int64(cell.head)
     held = False
-    while u >= 0:
-        link = net.link[u]
-        if _rank(net, u) == rank:
+    while at >= 0:
+        link = net.link[at]
+        if _rank(net, link) == rank:
             rates = rates_of(net, link, sharers)
             link.bits_per_ms = rates.bits_per_ms * cell.payload * link.pace * share
             if cell.peak_bits < _NO_PEAK_BITS and link.bits_per_ms > _peak_bits(cell, link, rates):
                 held, link.bits_per_ms = True, _peak_bits(cell, link, rates)
             used += share * rates.used
-            left_ms = _left_bits(net, u) / max(link.bits_per_ms, 1e-9)
+            left_ms = _left_bits(net, link) / max(link.bits_per_ms, 1e-9)
             held |= net.run.now_ms - link.burst_ms + left_ms < _SHORT_MS
             soonest_ms = min(soonest_ms, left_ms)
-        u = np.int64(link.next)
+        at = np.int64(link.next)
     if held:
         return _fill_to_needs(net, cell, rank, sharers, budget, math.ceil(soonest_ms))
     return used, soonest_ms
@@ -123,12 +123,13 @@ def plan(net: Net, c: int) -> None:
         set_activity(net, cell, 0.0)
         arm_cell(net, c, NEVER)
         return
-    first, second, u = 0, 0, np.int64(cell.head)
-    while u >= 0:
-        rank = _rank(net, u)
+    first, second, at = 0, 0, np.int64(cell.head)
+    while at >= 0:
+        link = net.link[at]
+        rank = _rank(net, link)
         first, second = first + (rank == 0), second + (rank == 1)
-        cell.cqi_parts += net.link[u].cqi_parts
-        u = np.int64(net.link[u].next)
+        cell.cqi_parts += link.cqi_parts
+        at = np.int64(link.next)
     if cell.refresh_ms <= now_ms:
         # With more downloads each lasts longer, so fewer looks give as good an average.
         ticks = max(first, 1) if cell.simulated else _VISITOR_TICKS
@@ -151,10 +152,10 @@ def on_cell_timer(net: Net, c: int) -> None:
     cell = net.cell[c]
     ended = settle(net, cell)
     if cell.refresh_ms <= net.run.now_ms:
-        u = np.int64(cell.head)
-        while u >= 0:
-            look(net, u, cell)
-            u = np.int64(net.link[u].next)
+        at = np.int64(cell.head)
+        while at >= 0:
+            look(net, net.link[at], cell)
+            at = np.int64(net.link[at].next)
     if ended:
         arm_cell(net, c, NEVER)  # The UE's traffic wakes in this millisecond, and plans again.
     else:

@@ -69,7 +69,7 @@ def _zoom(net: Net) -> None:
         set_activity(net, net.cell[c], 0.0)
         arm_cell(net, c, NEVER)
     for u in range(net.config.ues):
-        net.link[u].tail_ms = 0
+        net.link[net.ue[u].link].tail_ms = 0
     net.run.fidelity = TTI
 
 

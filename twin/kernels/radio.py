@@ -46,7 +46,7 @@ def best_cell(net: Net, ue: Record, carrier: int) -> tuple[int, float]:
 def loaded_sinr(net: Net, ue: Record, c: int) -> float:
     """With every other cell at full load, as link monitoring assumes (TR 36.839)."""
     spot = spot_of(net, ue, net.cell[c].carrier)
-    own, others_mw = slot_of(spot, c), spot.rest_mw + net.config.noise_mw
+    own, others_mw = slot_of(spot, c), spot.rest_mw + net.air[net.cell[c].air].noise_mw
     for k in range(HEARD):
         others_mw += spot.gain[k] * net.cell[spot.cell[k]].level_mw * np.float32(k != own)
     return spot.gain[own] * net.cell[c].level_mw / others_mw
@@ -55,7 +55,9 @@ def loaded_sinr(net: Net, ue: Record, c: int) -> float:
 @kernel
 def describe_link(net: Net, ue: Record, c: int, link: Record) -> None:
     """Splits noise and interference, relative to the cell's signal, by what makes each part vary."""
-    cell, idle = net.cell[c], net.config.idle_interference
+    cell = net.cell[c]
+    air = net.air[cell.air]
+    idle = air.idle_interference
     spot = spot_of(net, ue, cell.carrier)
     own = slot_of(spot, c)
     quality = cell.quality * net.group[ue.group].quality
@@ -66,7 +68,7 @@ def describe_link(net: Net, ue: Record, c: int, link: Record) -> None:
         others_mw += other_mw * min(net.cell[spot.cell[k]].prbs / cell.prbs, _ONE)
         link.heard_cell[k] = spot.cell[k]
         link.heard[k] = other_mw * (_ONE - idle) * per_signal
-    link.floor = (net.config.noise_mw + idle * others_mw) * per_signal
+    link.floor = (air.noise_mw + idle * others_mw) * per_signal
     link.rest = spot.rest_mw * (_ONE - idle) * per_signal
 
 

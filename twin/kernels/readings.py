@@ -39,7 +39,7 @@ def ue_readings(address: int, ues: NDArray[np.int64], copies: NDArray[Any], read
         ue, reading, now_ms = copies[row], readings[row], net.run.now_ms
         cell, flowed_bits = net.cell[ue.cell], 0
         if ue.listed and net.run.fidelity == FLOW:
-            flowed_bits = unsettled_bits(net, ues[row], now_ms - cell.settled_ms)
+            flowed_bits = unsettled_bits(net, net.link[ue.link], now_ms - cell.settled_ms)
         reading.offered_bits = ue.offered_bits + endless_part(ue, flowed_bits)
         reading.delivered_bits, reading.dropped_bits = ue.delivered_bits + flowed_bits, ue.dropped_bits
         reading.own_bits = max(ue.own_bits - flowed_bits, 0)
@@ -59,13 +59,14 @@ def ue_readings(address: int, ues: NDArray[np.int64], copies: NDArray[Any], read
 def heard_cells(address: int, ues: NDArray[np.int64], heard: NDArray[Any]) -> None:
     """Fills heard[ue, carrier, k] with the filtered RSRP and the RSRQ (TS 36.214, 5.1.3), or cell -1."""
     net = open_net(address)
-    # RSSI is taken in the symbols that hold reference signals, which an idle cell sends too.
-    draw, idle = busy_draw(net), net.config.reference_share
+    draw = busy_draw(net)
     for row in range(len(ues)):
         ue = net.ue[ues[row]]
         for carrier in range(net.config.carriers):
-            spot = spot_of(net, ue, np.int64(carrier))
-            element_mw = net.config.noise_mw + spot.rest_mw * (idle + (1 - idle) * net.carrier[carrier].load)
+            spot, air = spot_of(net, ue, np.int64(carrier)), net.air[net.carrier[carrier].air]
+            # RSSI is taken in the symbols that hold reference signals, which an idle cell sends too.
+            idle = air.reference_share
+            element_mw = air.noise_mw + spot.rest_mw * (idle + (1 - idle) * net.carrier[carrier].load)
             for k in range(HEARD):
                 cell = net.cell[spot.cell[k]]
                 element_mw += (

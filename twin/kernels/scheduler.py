@@ -44,20 +44,20 @@ def _prbs(grid: Record, groups: int) -> int:
 
 @inline
 def _block_bits(net: Net, cell: Record, mcs: int, rank: int, prbs: int) -> int:
-    return int(np.float32(net.config.tbs_bits[np.uint32(mcs), np.uint32(prbs)] * rank) * cell.payload)
+    return int(np.float32(net.air[cell.air].tbs_bits[np.uint32(mcs), np.uint32(prbs)] * rank) * cell.payload)
 
 
 @inline
 def _refresh(net: Net, cell: Record) -> None:
     """Takes the reports that are due, and ages each UE's average rate."""
-    kept, cqi_sum, u = _ONE - net.config.fairness_weight, 0, np.int64(cell.head)
-    while u >= 0:
-        link = net.link[u]
+    kept, cqi_sum, at = _ONE - net.config.fairness_weight, 0, np.int64(cell.head)
+    while at >= 0:
+        link = net.link[at]
         if link.report_ms <= net.run.now_ms:
             report(net, link, cell)
         link.average_bits = max(link.average_bits * kept, _ONE)
         cqi_sum += link.cqi
-        u = np.int64(link.next)
+        at = np.int64(link.next)
     cell.total[CQI_SUM] += cqi_sum * CQI_PARTS
     cell.total[CQI_MS] += cell.listed
 
@@ -66,9 +66,10 @@ def _refresh(net: Net, cell: Record) -> None:
 def _auction(net: Net, cell: Record) -> tuple[Lanes, int, int]:
     """Each group's best bidder, the groups that anyone can use, and how many bid in the first rank."""
     config, now_ms = net.config, net.run.now_ms
-    best, winner, bidders, yielding, u = spread(0), spread(0), 0, 0, np.int64(cell.head)
-    while u >= 0:
-        link, ue = net.link[u], net.ue[u]
+    best, winner, bidders, yielding, at = spread(0), spread(0), 0, 0, np.int64(cell.head)
+    while at >= 0:
+        link = net.link[at]
+        ue = net.ue[link.ue]
         bids = (link.passed_ms != now_ms) & (ue.backlog_bits > link.in_flight_bits)
         quality, weight = load(link.reported), np.float32(link.rank)
         if config.scheduler == PROPORTIONAL_FAIR:
@@ -83,29 +84,29 @@ def _auction(net: Net, cell: Record) -> tuple[Lanes, int, int]:
             yielding += bids
         bid = quality * spread(weight * np.float32(bids))
         outbids = above(bid, best)
-        best, winner = where(outbids, bid, best), where(outbids, spread(u), winner)
+        best, winner = where(outbids, bid, best), where(outbids, spread(at), winner)
         bidders += bids
-        u = np.int64(link.next)
+        at = np.int64(link.next)
     return winner, above(best, spread(0)), bidders - yielding if bidders > yielding else bidders
 
 
 @inline
-def _fill(net: Net, cell: Record, grid: Record, block: Record, u: int, groups: int) -> bool:
+def _fill(net: Net, cell: Record, grid: Record, block: Record, at: int, groups: int) -> bool:
     """Makes a block of these groups, or of fewer if the UE cannot fill them. Returns whether it is sated."""
-    config, link = net.config, net.link[u]
+    air, link = net.air[cell.air], net.link[at]
     efficiency = mean_over(groups, load(link.reported))
-    sinr_db = config.db_of_efficiency[np.uint32(efficiency * np.float32(STEPS_PER_BIT))] + link.offset_db
+    sinr_db = air.db_of_efficiency[np.uint32(efficiency * np.float32(STEPS_PER_BIT))] + link.offset_db
     step = int((sinr_db - np.float32(LOWEST_DB)) * np.float32(STEPS_PER_DB))
-    mcs = config.mcs_of_db[np.uint32(min(step, DB_STEPS - 1))]
+    mcs = air.mcs_of_db[np.uint32(min(step, DB_STEPS - 1))]
     bits = _block_bits(net, cell, mcs, link.rank, _prbs(grid, groups))
-    room_bits = min(net.ue[u].backlog_bits - link.in_flight_bits, int(cell.peak_bits))
+    room_bits = min(net.ue[link.ue].backlog_bits - link.in_flight_bits, int(cell.peak_bits))
     sated = bits >= room_bits
     if sated:
         spare, bits = groups, room_bits
         while _block_bits(net, cell, mcs, link.rank, _prbs(grid, groups & ~spare)) < room_bits:
             spare &= spare - 1
         groups &= ~spare
-    block.ue, block.epoch, block.groups, block.bits = u, link.epoch, groups, bits
+    block.link, block.epoch, block.groups, block.bits = at, link.epoch, groups, bits
     block.mcs, block.rank, block.prbs, block.attempts, block.gathered = (
         mcs,
         link.rank,
@@ -135,8 +136,8 @@ def schedule(net: Net, c: int) -> int:
     end, free = start, grid.usable_groups
     for index in range(start, start + cell.blocks[slot]):
         block = net.block[index]
-        if block.epoch == net.link[block.ue].epoch:
-            net.link[block.ue].passed_ms = now_ms
+        if block.epoch == net.link[block.link].epoch:
+            net.link[block.link].passed_ms = now_ms
             free &= ~np.int64(block.groups)
             net.block[end] = block
             end += 1
@@ -149,15 +150,15 @@ def schedule(net: Net, c: int) -> int:
         if not wanted:
             break
         while wanted:
-            u = int(lane(winner, first(wanted)))
-            groups = wanted & equal(winner, spread(u))
+            at = int(lane(winner, first(wanted)))
+            groups = wanted & equal(winner, spread(at))
             if taking_turns:
                 turns = min(bidders, config.round_robin_ues - (end - start))
                 groups = _lowest(groups, (count(groups) + turns - 1) // turns)
             wanted &= ~groups
-            if _fill(net, cell, grid, net.block[end], u, groups) or taking_turns:
+            if _fill(net, cell, grid, net.block[end], at, groups) or taking_turns:
                 net.block[fixed] = net.block[end]
-                net.link[u].passed_ms = now_ms
+                net.link[at].passed_ms = now_ms
                 free &= ~np.int64(net.block[fixed].groups)
                 end = fixed = fixed + 1
                 break

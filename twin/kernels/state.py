@@ -33,7 +33,8 @@ ROW_RAD = 0.15
 """The Doppler phase from one row of the fading table to the next."""
 
 # The axes of look-up tables.
-STEPS_PER_BIT, MOST_BITS = 128, 10
+STEPS_PER_BIT, MOST_BITS, MOST_SYMBOL_BITS = 128, 14, 8
+MOST_PRBS = 275
 LOWEST_DB, STEPS_PER_DB, DB_STEPS = -24.0, 4, 256
 MOST_SHARERS = 16
 NARROW_SHARE = 0.15
@@ -100,14 +101,8 @@ CONFIG = _record(
     day_ms="i8", speedup="f8", demand_steps="i8", demand_step_ms="f8",
     # The radio map
     west_m="f8", south_m="f8", pixels_per_m="f8", tile_columns="i8", tile_rows="i8",
-    # The link
-    scheduler="i8", round_robin_ues="i8", fairness_weight="f4", iot_leftover="?", two_layers="?",
-    subband_cqi="?", cqi_period_ms="i8", cqi_delay_ms="i8", max_transmissions="i8", fading_rows="i8",
-    target_bler="f4", step_up_db="f4", step_down_db="f4", noise_mw="f4", idle_interference="f4",
-    cqi_sinr=("f4", 15), cqi_efficiency=("f4", 15), mcs_db=("f4", 29),
-    db_of_capacity=("f4", STEPS_PER_BIT * MOST_BITS + 1), db_of_efficiency=("f4", STEPS_PER_BIT * 6),
-    cqi_of_efficiency=("u1", STEPS_PER_BIT * 6), mcs_of_db=("u1", DB_STEPS), tbs_bits=("i4", (29, 101)),
-    decode_luck_db=("f4", DECODE_DRAWS), reference_share="f4",
+    # The scheduler
+    scheduler="i8", round_robin_ues="i8", fairness_weight="f4", iot_leftover="?",
     # RRC
     setup_delay_ms="i8", inactivity_timer_ms="i8", handover_preparation_ms="i8",
     handover_interruption_ms="i8",
@@ -117,12 +112,22 @@ CONFIG = _record(
     # Energy, of a whole cell
     idle_w="f8", sleep_w="f8", slope="f8",
 )  # fmt: skip
+AIR = _record(
+    two_layers="?", subband_cqi="?", cqi_period_ms="i8", cqi_delay_ms="i8", max_transmissions="i8",
+    target_bler="f4", step_up_db="f4", step_down_db="f4",
+    noise_mw="f4", idle_interference="f4", reference_share="f4", top_sinr="f4",
+    cqi_sinr=("f4", 15), cqi_efficiency=("f4", 15), mcs_db=("f4", 29),
+    db_of_capacity=("f4", STEPS_PER_BIT * MOST_BITS + 1),
+    db_of_efficiency=("f4", STEPS_PER_BIT * MOST_SYMBOL_BITS),
+    cqi_of_efficiency=("u1", STEPS_PER_BIT * MOST_SYMBOL_BITS),
+    mcs_of_db=("u1", DB_STEPS), tbs_bits=("i4", (29, MOST_PRBS + 1)), decode_luck_db=("f4", DECODE_DRAWS),
+)  # fmt: skip
 RUN = _record(now_ms="i8", fidelity="i8", key="u8", background_step="i8", scratch_db=("f4", HEARD))
-CARRIER = _record(cell_share="f8", load="f8", top_priority="i8")
+CARRIER = _record(air="i8", cell_share="f8", load="f8", top_priority="i8")
 GRID = _record(
     prbs="i8", parts_per_prb="i8", groups="i8", group_prbs="i8", all_groups="i8",
     usable_groups="i8", short_group="i8", short_by_prbs="i8", usable_share="f8", group_share="f8",
-    first_fading_row="i8", fading_step_per_mps="f8",
+    first_fading_row="i8", fading_rows="i8", fading_step_per_mps="f8",
 )  # fmt: skip
 CELL = _record(
     # What neighbours read. `level` is the power of one resource element; `rank_dbm` adds the cell's offset.
@@ -131,10 +136,11 @@ CELL = _record(
     flicker="f4",  # The chance that it starts to send between a neighbour's report and the block that follows
     depth="f4",  # The share of its band that it uses while it sends
     used=("u4", HISTORY_MS),
-    # The UEs that can be served, as a list through `link.next`
+    # The links that can be served, as a list through `link.next`
     head="i4", listed="i4", blocks=("u1", HARQ_MS), settled_ms="i8", refresh_ms="i8", cqi_parts="i8",
     turns="i8",
-    carrier="i4", grid="i4", simulated="?", changed="u1", payload="f4", quality="f4", peak_bits="f4",
+    carrier="i4", grid="i4", air="i4",
+    simulated="?", changed="u1", payload="f4", quality="f4", peak_bits="f4",
     seen_factor="f4",  # Of its bits, in its UEs' own throughput
     tick_ms="i4",  # How long its UEs' view of their neighbours holds
     starts="i4", sending_ms="i4",  # Since the last review
@@ -151,7 +157,7 @@ CURSOR = _record(number="i8", time_ms="i8", laps="i8", step="i8", level="f8")
 UE = _record(
     # Bits. `own` ones are those that a user's process asked for; they go first.
     backlog_bits="i8", own_bits="i8", delivered_bits="i8", seen_bits="f8", offered_bits="i8", key="u8",
-    traffic="u1", phase="u1", listed="?", downloading="?", cell="i4", place="i4", group="i4",
+    traffic="u1", phase="u1", listed="?", downloading="?", cell="i4", link="i4", place="i4", group="i4",
     own_mark_bits="i8", own_pending="?", queued_bits="i8", dropped_bits="i8", waited_ms="i8",
     last_data_ms="i8", service_ms=("i8", 3),
     # What the counters were last told
@@ -177,16 +183,16 @@ LINK = _record(
     reported=("f4", LANES),
     # Over the wanted signal: what never changes, the full load of each heard cell, and that of the rest
     heard_cell=("u2", HEARD), heard=("f4", HEARD), floor="f4", rest="f4",
-    next="i4", epoch="i4", in_flight_bits="i8", report_ms="i8", turn="i8", passed_ms="i8",
-    fading_phase="i8", fading_step="i8", average_bits="f4", offset_db="f4", rank="i4", cqi="i4",
+    ue="i4", cell="i4", next="i4", epoch="i4", in_flight_bits="i8", report_ms="i8", turn="i8", passed_ms="i8",
+    fading_phase="i8", fading_step="i4", average_bits="f4", offset_db="f4", rank="i2", cqi="i2",
     # At `flow`. Until `tail_ms` the last bit of a download waits for a retransmission.
     rates="i4", sinr_step="i2", cqi_parts="i2", bits_per_ms="f8", carried_bits="f8", tail_ms="i8",
     burst_ms="i8", back_off_db="f4", more_errors="f4", pace="f4",
     need="f4", cap_bits="f4", last_bits="f4",
 )  # fmt: skip
 BLOCK = _record(
-    ue="i4", epoch="i4", groups="u4", bits="i4", capacity="f4", gathered="f4",
-    mcs="u1", rank="u1", attempts="u1", prbs="u1"
+    link="i4", epoch="i4", groups="u4", bits="i4", capacity="f4", gathered="f4",
+    mcs="u1", rank="u1", attempts="u1", prbs="u2"
 )  # fmt: skip
 GROUP = _record(
     bands="i8", quality="f4", other_carriers_ms="i8",
@@ -223,11 +229,12 @@ ENTRY = _record(
 )  # fmt: skip
 GRANT = _record(
     time_ms="i8", cell="i4", ue="i4", groups="u4", bits="i4", sinr_db="f4",
-    prbs="u1", mcs="u1", rank="u1", attempt="u1", decoded="?",
+    prbs="u2", mcs="u1", rank="u1", attempt="u1", decoded="?",
 )  # fmt: skip
 
 FIXED_TABLES: dict[str, np.dtype[Any]] = {
     "config": CONFIG,
+    "air": AIR,  # Air interfaces. Each carrier has one, which those that are alike share.
     "grid": GRID,  # The resource blocks of a carrier's cells of one width
     "group": GROUP,
     "home": HOME,
@@ -249,7 +256,7 @@ STATE_TABLES: dict[str, np.dtype[Any]] = {
     "carrier": CARRIER,
     "cell": CELL,  # The last is a silent stand-in for "no cell".
     "ue": UE,
-    "link": LINK,  # [ue]
+    "link": LINK,  # Between a UE and a cell. The backlog that it serves is the UE's.
     "block": BLOCK,  # [cell, HARQ slot, grant]
 }
 """What a run changes. A snapshot is a copy of these."""

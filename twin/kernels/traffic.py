@@ -127,7 +127,7 @@ def _end_file(net: Net, u: int) -> None:
     ue.downloading, ue.file_due_ms = False, NEVER
     if remaining_bits:
         _give_up(net, ue, remaining_bits)
-        discard_in_flight(net.link[u])
+        discard_in_flight(net.link[ue.link])
     else:
         net.cell[ue.cell].total[DOWNLOADS] += 1
     if ue.files_left:
@@ -153,7 +153,7 @@ def _switch_iot(net: Net, u: int) -> None:
     else:
         on_ms = 0
     if ue.downloading and not on_ms:
-        discard_in_flight(net.link[u])
+        discard_in_flight(net.link[ue.link])
     ue.downloading = on_ms > 0
     ue.backlog_bits = ue.own_bits + (ENDLESS_BITS if on_ms else 0)
     ue.file_due_ms = ue.file_since_ms + (on_ms if on_ms else IOT_SLICE_MS)
@@ -175,7 +175,7 @@ def on_file_timer(net: Net, u: int) -> None:
             _end_file(net, u)
         if ue.file_due_ms <= now_ms:
             _start_file(net, ue)
-    tail_ms = net.link[u].tail_ms
+    tail_ms = net.link[ue.link].tail_ms
     arm_ue(net, u, FILE, min(ue.file_due_ms, tail_ms) if tail_ms > now_ms else ue.file_due_ms)
     on_buffer_change(net, u)
 

@@ -31,20 +31,19 @@ _TOP_MCS = 28
 def _log(net: Net, c: int, block: Record, sinr_db: float, decoded: bool) -> None:
     grant = net.grant[net.journal.grants]
     net.journal.grants += 1
-    grant.time_ms, grant.cell, grant.ue, grant.groups = net.run.now_ms, c, block.ue, block.groups
+    grant.time_ms, grant.cell, grant.groups = net.run.now_ms, c, block.groups
+    grant.ue = net.link[block.link].ue
     grant.prbs, grant.mcs, grant.rank, grant.bits = block.prbs, block.mcs, block.rank, block.bits
     grant.attempt, grant.sinr_db, grant.decoded = block.attempts, sinr_db, decoded
 
 
 @inline
-def _adapt(config: Record, link: Record, mcs: int, decoded: bool) -> None:
+def _adapt(air: Record, link: Record, mcs: int, decoded: bool) -> None:
     """The outer loop. It rests at either end of the MCS table, where it would only wind up."""
     if decoded:
-        link.offset_db = min(
-            link.offset_db + config.step_up_db * np.float32(mcs < _TOP_MCS), _OFFSET_LIMIT_DB
-        )
+        link.offset_db = min(link.offset_db + air.step_up_db * np.float32(mcs < _TOP_MCS), _OFFSET_LIMIT_DB)
     elif mcs > 0:
-        link.offset_db = max(link.offset_db - config.step_down_db, -_OFFSET_LIMIT_DB)
+        link.offset_db = max(link.offset_db - air.step_down_db, -_OFFSET_LIMIT_DB)
 
 
 @inline
@@ -54,36 +53,39 @@ def _listen(net: Net, c: int) -> None:
     grid = net.grid[cell.grid]
     for index in range(start, start + cell.blocks[now_ms & (HARQ_MS - 1)]):
         block = net.block[index]
-        link = net.link[block.ue]
+        link = net.link[block.link]
         fading = fading_at(net, link, grid, now_ms)
         gain = load(fading.two_layers if block.rank == 2 else fading.one_layer)
-        block.capacity = capacity_over(block.groups, gain / impairment_at(net, link, cell, now_ms))
+        block.capacity = capacity_over(
+            net.air[cell.air], block.groups, gain / impairment_at(net, link, cell, now_ms)
+        )
 
 
 @inline
 def _transmit(net: Net, c: int, logged: bool) -> None:
-    config, cell, now_ms = net.config, net.cell[c], net.run.now_ms
+    cell, now_ms = net.cell[c], net.run.now_ms
+    air = net.air[cell.air]
     grid, start, slot = net.grid[cell.grid], first_block(net, c), now_ms & (HARQ_MS - 1)
     failed, prbs = 0, 0
     for index in range(start, start + cell.blocks[slot]):
         block = net.block[index]
-        u = np.int64(block.ue)
-        link = net.link[u]
-        sinr_db = config.db_of_capacity[np.uint32(block.capacity * np.float32(STEPS_PER_BIT))]
+        link = net.link[block.link]
+        u = np.int64(link.ue)
+        sinr_db = air.db_of_capacity[np.uint32(block.capacity * np.float32(STEPS_PER_BIT))]
         if block.attempts:  # Chase combining adds the attempts' SINRs.
             sinr_db = np.float32(10) * math.log10(
                 block.gathered + np.float32(10) ** (sinr_db / np.float32(10))
             )
-        luck_db = config.decode_luck_db[scramble(net.ue[u].key, DECODING, now_ms) % np.uint64(DECODE_DRAWS)]
-        decoded = sinr_db + luck_db > config.mcs_db[block.mcs]
+        luck_db = air.decode_luck_db[scramble(net.ue[u].key, DECODING, now_ms) % np.uint64(DECODE_DRAWS)]
+        decoded = sinr_db + luck_db > air.mcs_db[block.mcs]
         if not block.attempts:
             cell.total[FIRST_BLOCKS] += 1
             cell.total[BLOCK_ERRORS] += not decoded
             cell.turns += 1
             link.turn = cell.turns
             link.in_flight_bits += block.bits
-            link.average_bits += config.fairness_weight * np.float32(block.bits)
-            _adapt(config, link, block.mcs, decoded)
+            link.average_bits += net.config.fairness_weight * np.float32(block.bits)
+            _adapt(air, link, block.mcs, decoded)
         block.attempts += 1
         prbs += block.prbs
         if logged:
@@ -91,7 +93,7 @@ def _transmit(net: Net, c: int, logged: bool) -> None:
         if decoded:
             link.in_flight_bits -= block.bits
             deliver(net, u, cell, block.bits, block.bits, now_ms + 1)
-        elif block.attempts == config.max_transmissions:
+        elif block.attempts == air.max_transmissions:
             link.in_flight_bits -= block.bits  # RLC queues them again.
         else:
             block.gathered = np.float32(10) ** (sinr_db / np.float32(10))
