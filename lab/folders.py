@@ -6,6 +6,7 @@ import json
 import math
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from celltwin.controllers.trained import replace_file
 from celltwin.data.errors import InputError
 from celltwin.lab.errors import uninterrupted
 from celltwin.lab.ownership import (
+    EDITABLE,
     PRIVATE,
     RECORD,
     is_plain_file,
@@ -126,6 +128,7 @@ class Folder:
         aside = self.final / _REPLACED
         shutil.rmtree(aside, ignore_errors=True)
         with uninterrupted():
+            self._keep_unproved(old)
             self._release(old)
             self._store(unfinished=True)
             _move_all(
@@ -137,6 +140,17 @@ class Folder:
             for place in sorted({self.final / up for p in old for up in Path(self._name(p)).parents})[:0:-1]:
                 with suppress(OSError):  # It still holds results, or files of the user's.
                     place.rmdir()
+
+    def _keep_unproved(self, paths: Iterable[Path]) -> None:
+        """Copies aside what may have been edited. No time stamp proves otherwise, since copying resets it."""
+        for path in (path for path in paths if self._name(path) in self._unproved):
+            new = self.work / self._name(path)
+            if new != path and new.is_file() and sha256(new) == sha256(path):
+                continue
+            stems = (f"{path.stem}.kept{f'-{n}' * (n > 1)}" for n in itertools.count(1))
+            kept = next(one for one in map(path.with_stem, stems) if not os.path.lexists(one))
+            shutil.copy2(path, kept)
+            print(f"{path} may hold edits of yours, so it is kept as {kept.name}.", file=sys.stderr)
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.final).as_posix()
@@ -158,6 +172,8 @@ class Folder:
             left = matching(self.final, self._record["writing"])
             likely = seemingly_unedited([p for p in left if self._name(p) not in self._record["others"]])
         self._digests: dict[str, str] = {self._name(path): sha256(path) for path in likely}
+        guessed = [] if self._record else [self._name(path) for path in likely if path.suffix in EDITABLE]
+        self._unproved: list[str] = self._record.get("unproved", guessed)
         self._digests |= self._record.get("files", {})
         spared = set(matching(self.final, self._spared))
         self._others = [self._name(path) for path in found if not self._is_ours(path)]
@@ -182,7 +198,8 @@ class Folder:
         earlier, self._rerun_key = self._survey(), None
         if not (earlier and self._overwrite):
             self.work, self._rerun_key = self.final, self._record.get("rerun")
-            self._release([path for path in earlier if self._name(path) not in self._others])
+            self._keep_unproved(ours := [path for path in earlier if self._name(path) not in self._others])
+            self._release(ours)
             self._store(unfinished=True)
             return
         self.work = self.final / _RERUN
@@ -204,6 +221,7 @@ class Folder:
             for name, digest in self._digests.items()
             if name not in changing and os.path.lexists(self.final / name)
         }
+        self._unproved = [name for name in self._unproved if name in self._digests]
 
     def _record_all(self) -> None:
         for path in filter(is_plain_file, matching(self.final, self._writes)):
@@ -214,7 +232,7 @@ class Folder:
     def _store(self, *, unfinished: bool) -> None:
         content = {"format": FORMAT, "version": VERSION, "files": self._digests, "rerun": self._rerun_key}
         claim = {"writing": self._writes if unfinished else [], "others": self._others if unfinished else []}
-        write_json(self.final / RECORD, content | claim)
+        write_json(self.final / RECORD, content | claim | {"unproved": self._unproved})
 
 
 @contextmanager
@@ -239,7 +257,8 @@ def _read_record(folder: Path) -> dict[str, Any]:
         return {}
     remedy = "Delete it, or give another --out."
     record = read_json(path, FORMAT, VERSION, remedy)
-    kinds = {"files": dict, "writing": list, "others": list}
+    kinds = {"files": dict, "writing": list, "others": list, "unproved": list}
+    record.setdefault("unproved", [])
     if not all(isinstance(record.get(key), kind) for key, kind in kinds.items()):
         raise InputError(f"{path} is damaged. {remedy}")
     return record

@@ -11,7 +11,7 @@ from celltwin.data.errors import InputError
 PRIVATE = ".celltwin"
 """The subfolder that holds a folder's record, its lock and an unfinished rerun."""
 RECORD = f"{PRIVATE}/files.json"
-_EDITABLE = (".toml", ".csv")
+EDITABLE = (".toml", ".csv")
 _COPYING_S = 2.0  # A copy of a folder stamps its files in any order, about this close together.
 _HEAD_BYTES = 2**24
 
@@ -76,7 +76,7 @@ def seemingly_unedited(paths: Sequence[Path]) -> list[Path]:
     paths = [path for path in paths if _begins(path, _REPORT.get(path.name, b""))]
     latest_s: dict[Path, float] = {}
     for path in paths:
-        if path.suffix not in _EDITABLE:
+        if path.suffix not in EDITABLE:
             latest_s[path.parent] = max(latest_s.get(path.parent, 0), path.stat().st_mtime)
     return [p for p in paths if p.stat().st_mtime <= latest_s.get(p.parent, float("inf")) + _COPYING_S]
 

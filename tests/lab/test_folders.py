@@ -280,3 +280,16 @@ def test_a_newer_or_damaged_record_is_refused(tmp_path):
         record.write_text(text)
         with pytest.raises(InputError, match=says):
             filled(tmp_path, "new", overwrite=True)
+
+
+def test_an_edit_that_copying_hides_is_kept_aside_even_after_a_failed_rerun(small, tmp_path, capsys):
+    old = shutil.copytree(RELEASED_RUN, tmp_path / "old", copy_function=shutil.copy)
+    edited = (old / "scenario.toml").read_text() + "# mine"
+    write(old, **{"scenario.toml": edited, "scenario.kept.toml": "mine too"})
+    with pytest.raises(RuntimeError):
+        lab.run(small, Failing(RuntimeError()), out=old, overwrite=True)
+    for seed in (1, 2):
+        lab.run(small, out=old, seed=seed, overwrite=True)
+    kept = {path.name: path.read_text() for path in old.glob("*.kept*")}
+    assert kept == {"scenario.kept.toml": "mine too", "scenario.kept-2.toml": edited}
+    assert capsys.readouterr().err.count("kept as scenario.kept-2.toml") == 1
