@@ -66,7 +66,8 @@ def write_report(
         .from_string(template)
         .render(
             title=title,
-            lead=" ".join([*warnings, lead]),
+            warnings=warnings,
+            lead=lead,
             sections=[(section.heading, list(map(prepared, section.blocks))) for section in sections],
             figures=json.dumps(figures, separators=(",", ":")).replace("<", "\\u003c"),
             plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),

@@ -187,4 +187,4 @@ def test_a_lack_of_service_is_said_first(cli, small_file, line, file):
         outcome = cli(name, small_file, *options)
         first = json.loads(Path("out", file).read_text())["warnings"][0]
         assert "no service" in first and outcome.out.startswith(f"Warning: {first}")
-        assert f'"lead">{first}' in html.unescape(Path("out/report.html").read_text("utf-8"))
+        assert f"Warning:</strong> {first}" in html.unescape(Path("out/report.html").read_text("utf-8"))
