@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import time
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from celltwin.data.errors import some
 from celltwin.twin.inputs import SITES, TRACE
+from celltwin.twin.layout import Floats
 from celltwin.twin.replay import lacks_daily_shape
 from celltwin.twin.scenario import Change, Group, Scenario, SpecialEvent
 from celltwin.twin.settings import PER_CARRIER, CellSettings, LiveSettings, Section
@@ -25,7 +28,7 @@ _BETWEEN_CARRIERS = (
     "reselection_priority"
 )
 _USUAL_WALLS_DB = 20  # What penetration_db is when it is not given, and what version 1 wrote out.
-_NAMED_IN_A_NOTE = 4
+_NAMED_IN_A_NOTE, _NAMED_CELLS = 4, 8
 
 
 class Idle(NamedTuple):
@@ -89,7 +92,40 @@ def notes_on(blueprint: "Blueprint") -> list[str]:
                 f"changes.{number} comes daily and nothing undoes it, so it holds from the start. "
                 "Give it a duration, or a date."
             )
-    return notes
+    return [*notes, *_geometry_notes(blueprint), controlled_note(blueprint)]
+
+
+def controlled_note(blueprint: "Blueprint") -> str:
+    names = [blueprint.layout.cell_names[c] for c in blueprint.controlled]
+    note = f"T_min and T_std are over the controlled cells: {some(names, _NAMED_CELLS)}."
+    if any(role.cells for role in blueprint.roles.values()):
+        return note
+    return f"{note} That is just the first sector: roles.{next(iter(blueprint.roles))}.cells chooses others."
+
+
+def _geometry_notes(blueprint: "Blueprint") -> Iterator[str]:
+    """The tilts and walls that were chosen for a site table."""
+    scenario, layout = blueprint.scenario, blueprint.layout
+    if not isinstance(sites := scenario.network.sites, str):
+        return
+
+    def span(values: Floats) -> str:
+        return " to ".join(dict.fromkeys(f"{round(one, 1):g}" for one in (values.min(), values.max())))
+
+    chosen = np.ones(len(layout.plans), bool)
+    for _, cells, values in blueprint.setting_tables():
+        chosen[cells] &= "tilt_deg" not in values
+    if missing := sum("tilt_deg" not in plan.settings for plan in layout.plans):
+        how = "is from the scenario"
+        if chosen.any():
+            how = f"{how}, or else " * int(chosen.sum() < missing) + "follows the spacing of the sites"
+            how += f": {span(layout.usual_tilt_deg[chosen])} degrees. settings.tilt_deg sets it"
+        yield f"{Path(sites).name} gives no tilt_deg for {missing:,} cells, so it {how}."
+    if scenario.propagation.penetration_db is None and scenario.propagation.model != "uma":
+        yield (
+            f"Walls follow the bands and the spacing of the sites: {span(layout.usual_walls_db)} dB. "
+            "propagation.penetration_db sets them."
+        )
 
 
 def _network(blueprint: "Blueprint") -> Iterator[Idle]:

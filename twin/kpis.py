@@ -25,7 +25,9 @@ class Kpi:
 
 KPIS = {
     "t_min_mbps": Kpi(
-        "The lowest user throughput among the controlled cells that are on, averaged over control periods", 1
+        "The lowest user throughput among the controlled cells that are on, where an idle cell counts as 0, "
+        "averaged over the control periods in which any is on",
+        1,
     ),
     "t_std_mbps": Kpi("The standard deviation of the same, likewise", -1),
     "user_throughput_mbps": Kpi("Users' bits over the time they had data waiting", 1),
@@ -44,9 +46,11 @@ KPIS = {
     "reselections": Kpi("Idle reselections", -1),
     "energy_kwh": Kpi("Drawn by the cells", -1),
     "coverage": Kpi("The share of UE time with service", 1),
-    "unserved_mb": Kpi("Wanted, but given up or stranded on a UE with no service", -1),
+    "unserved_mb": Kpi(
+        "Stranded on a UE with no service, or dropped, which includes sessions given up in congestion", -1
+    ),
 }
-LEAST_COVERAGE = 0.95
+LEAST_COVERAGE, MOST_DROPPED = 0.95, 0.2
 _THROUGHPUT, _MEANS = "user_throughput_mbps", ("spectral_efficiency", "prb_utilisation")
 
 
@@ -83,13 +87,17 @@ class Scorer:
 
     def _with_period(self, totals: Array, due_ms: int = 0) -> Tally:
         tally, change = self.tally, totals - self.tally.mark
-        counts = bool(change[0, state.ELAPSED_MS])
         t_min_mbps, t_std_mbps = balance(*self._controlled.values(change, 0.0).tolist())
-        sums = tally.periods + counts, tally.t_min_mbps + t_min_mbps, tally.t_std_mbps + t_std_mbps
+        if not change[0, state.ELAPSED_MS] or math.isinf(t_std_mbps):
+            return tally._replace(due_ms=due_ms, mark=totals)
+        sums = tally.periods + 1, tally.t_min_mbps + t_min_mbps, tally.t_std_mbps + t_std_mbps
         return Tally(due_ms, tally.first, totals, *sums)
 
     def kpis(self) -> dict[str, float]:
-        """Up to now. A throughput is 0 if nobody wanted anything. Inside the warm-up all are NaN."""
+        """Up to now. A throughput is 0 if nobody wanted anything. Inside the warm-up all are NaN.
+
+        So are T_min and T_std if no controlled cell was on.
+        """
         twin = self._twin
         if self.tally.first is None:
             return dict.fromkeys(KPIS, math.nan)
@@ -108,15 +116,23 @@ class Scorer:
         )
         values["coverage"] = 1 - uncovered_ms / (covered_ms + uncovered_ms or 1)
         values["unserved_mb"] = values["dropped_mb"] + max(stranded_bits, 0) / 8e6
-        values["t_min_mbps"] = tally.t_min_mbps / (tally.periods or 1)
-        values["t_std_mbps"] = tally.t_std_mbps / (tally.periods or 1)
+        values["t_min_mbps"] = tally.t_min_mbps / (tally.periods or math.nan)
+        values["t_std_mbps"] = tally.t_std_mbps / (tally.periods or math.nan)
         return {name: float(values[name]) for name in KPIS}
 
     def warnings(self) -> list[str]:
         """What a reader must know before any KPI."""
-        if not (kpis := self.kpis())["coverage"] < LEAST_COVERAGE:
-            return []
-        return [
-            f"UEs had no service for {1 - kpis['coverage']:.0%} of their time, and the throughputs are "
-            f"mostly those of the rest. {likely_cause(self._twin)}"
-        ]
+        kpis, warnings = self.kpis(), []
+        if kpis["coverage"] < LEAST_COVERAGE:
+            warnings.append(
+                f"UEs had no service for {1 - kpis['coverage']:.0%} of their time, and the throughputs are "
+                f"mostly those of the rest. {likely_cause(self._twin)}"
+            )
+        # What was offered in the warm-up may be dropped after it.
+        dropped = kpis["dropped_mb"] / (max(kpis["offered_mb"], kpis["dropped_mb"]) or 1)
+        if dropped > MOST_DROPPED + 1 - kpis["coverage"]:
+            warnings.append(
+                f"{dropped:.0%} of the offered traffic was dropped, so the network is overloaded. If that is "
+                "not meant, check demand.scale, offered_mbps and the units of any trace."
+            )
+        return warnings

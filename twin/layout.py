@@ -238,9 +238,7 @@ def _from_table(path: Path, network: Network, bands: dict[str, Band]) -> Layout:
     table = read_sites(path, network.area, columns=network.columns)
     cells, notes = table.cells.copy(), list(table.notes)
     defaults = {"azimuth_deg": "spread evenly", "height_m": "from network.height_m"}
-    for column, source in (
-        defaults | dict.fromkeys(("tilt_deg", "tx_power_dbm"), "from the scenario")
-    ).items():
+    for column, source in (defaults | {"tx_power_dbm": "from the scenario"}).items():
         if missing := cells[column].isna().sum():
             notes.append(f"{path.name} gives no {column} for {missing:,} cells, so it is {source}.")
     # Sectors without an azimuth share the circle evenly.

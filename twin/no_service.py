@@ -4,16 +4,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from celltwin.twin.blueprint import Blueprint
 from celltwin.twin.counters import Meter
 from celltwin.twin.coverage import coverage_at
 from celltwin.twin.kernels.state import ON_MS
+from celltwin.twin.layout import CASE_1_WALLS_DB, Floats, Indices
+from celltwin.twin.propagation import antenna_gain_db
 from celltwin.twin.radio_map import radiated_mw
 
 if TYPE_CHECKING:
     from celltwin.twin.engine import Twin
 
 _MOST_UES = 300
-_OVERSHOT_DEG = 6.0
+_SLIGHT_DB, _LARGE_DB = 3.0, 10.0
+_CASE_1_EDGE_M = 500 * 2 / 3
 
 
 def likely_cause(twin: "Twin") -> str:
@@ -40,14 +44,32 @@ def likely_cause(twin: "Twin") -> str:
         return "The likely cause is that their `bands` have no cell where they are."
     nearest = abs(place_m[:, None] - layout.site_m[layout.site]).argmin(axis=1)
     distance_m = abs(place_m - layout.site_m[layout.site[nearest]])
-    far_m, tilt_deg = np.median(distance_m), np.median(values["tilt_deg"][nearest])
-    where = f"They are typically {far_m / 1000:.2g} km from the nearest site"
+    where = f"They are typically {np.median(distance_m) / 1000:.2g} km from the nearest site"
     if np.median(distance_m / layout.spacing_m[layout.site[nearest]]) > 1:
         return f"{where}, beyond its sectors. Check the sites' coordinates, and the UEs' places and routes."
-    seen_deg = np.degrees(np.arctan2(layout.height_m[nearest], distance_m))
-    if scenario.antenna.model in ("3d", "column") and tilt_deg - np.median(seen_deg) > _OVERSHOT_DEG:
-        return f"{where}, and its tilt of {tilt_deg:g} degrees aims short of them. Lower settings.tilt_deg."
-    return (
-        f"{where}, where the signal is under rrc.min_rsrp_dbm. Check the sites' spacing and power, "
-        "and propagation.penetration_db."
+    costs = sorted(_costs_db(twin.blueprint, nearest, distance_m), reverse=True)
+    if costs[0][0] < _SLIGHT_DB:
+        return f"{where}, where the signal is under rrc.min_rsrp_dbm. Check that, and the cells' power."
+    named = [costs[0], *(cost for cost in costs[1:] if cost[0] > _LARGE_DB)]
+    parts = [f"{cost_db:.0f} dB to {cause}" for cost_db, cause in named]
+    return f"{where}. Beyond what is usual, they lose {', and '.join(parts)}."
+
+
+def _costs_db(blueprint: Blueprint, cells: Indices, distance_m: Floats) -> list[tuple[float, str]]:
+    """What tilt, walls and distance take from UEs this far from these cells, beyond a planned network's."""
+    layout, scenario = blueprint.layout, blueprint.scenario
+    tilt_deg, usual_db = blueprint.values["tilt_deg"][cells], layout.usual_walls_db[layout.site[cells]]
+    seen_deg = np.degrees(np.arctan2(layout.height_m[cells], distance_m))
+    aimed_db, tilted_db = (
+        antenna_gain_db(scenario.antenna, np.zeros(len(cells)), seen_deg, deg) for deg in (seen_deg, tilt_deg)
     )
+    # Thinner walls have already made up for some of the distance.
+    far_db = 37.6 * np.log10(distance_m.clip(1) / _CASE_1_EDGE_M) - (CASE_1_WALLS_DB - usual_db)
+    remedy = "lower" if np.median(tilt_deg - seen_deg) > 0 else "raise"
+    costs = [
+        (aimed_db - tilted_db, f"a tilt of {np.median(tilt_deg):g} degrees ({remedy} settings.tilt_deg)"),
+        (far_db, "the distance (check the sites' spacing and power)"),
+    ]
+    if (walls_db := scenario.propagation.penetration_db) is not None and scenario.propagation.model != "uma":
+        costs.append((walls_db - usual_db, f"walls of {walls_db:g} dB (lower propagation.penetration_db)"))
+    return [(float(np.median(cost_db)), cause) for cost_db, cause in costs]

@@ -44,8 +44,8 @@ def command(
 
 
 def _line(run: "Run") -> None:
-    from celltwin.lab.console import show_warnings
+    from celltwin.lab.console import as_text, show_warnings
 
     show_warnings(run.warnings)
-    figures = ", ".join(f"{name} {value:.4g}" for name, value in list(run.kpis.items())[:4])
+    figures = ", ".join(f"{name} {as_text(value)}" for name, value in list(run.kpis.items())[:4])
     print(f"Seed {run.summary['seed']}: {figures}", flush=True)

@@ -1,6 +1,6 @@
 """`celltwin compare`: controllers or variants of a scenario, on the same seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +18,8 @@ from celltwin.lab.studies.arms import Arm, Variant, idle_keys, is_file, make_arm
 from celltwin.lab.studies.trial import Score, Trial, carry_out, check_seed, prepare, seeds_from, warnings_of
 from celltwin.lab.workers import Workers, open_workers
 from celltwin.lab.zooming import busiest, zoomed
+from celltwin.twin.blueprint import blueprint_of
+from celltwin.twin.effects import controlled_note
 from celltwin.twin.kpis import KPIS
 from celltwin.twin.loader import Overrides, Source, load_scenario, source_files
 from celltwin.twin.units import MINUTE_MS, format_span
@@ -82,6 +84,13 @@ def differences(runs: pd.DataFrame) -> pd.DataFrame:
                 | {"seeds_saved": stats.seeds_saved(a, b)}
             )
     return pd.DataFrame(rows)
+
+
+def scope_of(kpis: Iterable[str], arms: Sequence[Arm]) -> list[str]:
+    """Names the controlled cells, if any of these KPIs is of them alone."""
+    if {"t_min_mbps", "t_std_mbps"}.isdisjoint(kpis):
+        return []
+    return list(dict.fromkeys(controlled_note(blueprint_of(arm.scenario)) for arm in arms))
 
 
 def compare(
@@ -152,7 +161,7 @@ def compare(
                 )
             result.verdict = _sentence(result, arms[0].name, kpi, len(numbers))
             caveats = dict.fromkeys(text for arm in arms for text in arm.scenario.caveats)
-            result.verdict = " ".join([result.verdict, *caveats])
+            result.verdict = " ".join([result.verdict, *scope_of([kpi], arms), *caveats])
             if folder:
                 _write(folder, result, arms, numbers, kpi)
     return result
@@ -193,6 +202,9 @@ def confirm(
 def _sentence(result: Comparison, first: str, kpi: str, seeds: int) -> str:
     parts = []
     for row in result.differences[result.differences["kpi"] == kpi].to_dict("records"):
+        if row["verdict"] == stats.NO_VERDICT:
+            parts.append(f"{row['arm']} gets no verdict, since a run had every controlled cell off")
+            continue
         says = "cannot be told from it" if row["verdict"] == stats.CANNOT_TELL else f"is {row['verdict']}"
         spread = f"; 95 % interval {row['low']:+.3g} to {row['high']:+.3g}" if seeds > 1 else ""
         parts.append(f"{row['arm']} {says} ({row['first']:.3g} to {row['mean']:.3g}{spread})")

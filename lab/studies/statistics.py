@@ -13,6 +13,7 @@ from celltwin.data.errors import InputError, nearest_choice
 from celltwin.twin.kpis import KPIS
 
 BETTER, WORSE, CANNOT_TELL, PASS, FAIL = "better", "worse", "cannot tell", "pass", "fail"
+NO_VERDICT = "no verdict"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ def find_kpi(name: str) -> str:
 
 
 def verdict(difference: Interval, kpi: str) -> str:
+    if math.isnan(difference.mean):
+        return NO_VERDICT
     sign = (difference.low > 0) - (difference.high < 0)
     if not sign:
         return CANNOT_TELL

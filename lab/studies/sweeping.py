@@ -1,6 +1,7 @@
 """`celltwin sweep`: a grid of runs, to one table."""
 
 import json
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from celltwin.controllers.trained import replace_file
 from celltwin.data.tidy import write_table
 from celltwin.lab.console import progress
 from celltwin.lab.errors import WorkError
-from celltwin.lab.folders import output_folder, write_json
+from celltwin.lab.folders import output_folder, plain, write_json
 from celltwin.lab.refusals import check_overwrite, named_keys, refuse_keys, refuse_options
 from celltwin.lab.reports.figures import figure
 from celltwin.lab.reports.page import Section, write_report
@@ -95,10 +96,10 @@ def sweep(
                     continue
                 done[key] = outcome
                 if journal:  # Each entry starts a line, in case a kill cut the last one short.
-                    entry = {"key": key, "row": rows[waiting[index]], "kpis": outcome.kpis}
+                    entry = {"key": key, "row": rows[waiting[index]], "kpis": plain(outcome.kpis)}
                     journal.write("\n" + json.dumps(entry | {"warnings": outcome.warnings}, default=str))
                     journal.flush()
-        missing = Score(dict.fromkeys(KPIS, float("nan")))
+        missing = Score(dict.fromkeys(KPIS, math.nan))
         table = pd.DataFrame(
             [
                 row | done.get(key, missing).kpis | {"error": errors.get(key)}
@@ -154,7 +155,8 @@ def _finished(path: Path) -> dict[str, Score]:
     for line in path.read_bytes().splitlines() if path.exists() else ():
         with suppress(ValueError, KeyError, TypeError):
             entry = json.loads(line)
-            done[entry["key"]] = Score(entry["kpis"], entry["warnings"])
+            kpis = {name: math.nan if value is None else value for name, value in dict(entry["kpis"]).items()}
+            done[entry["key"]] = Score(kpis, entry["warnings"])
     return done
 
 

@@ -19,7 +19,7 @@ from celltwin.controllers.fixed import Fixed
 from celltwin.controllers.trained import DESCRIPTION, WEIGHTS, write_trained
 from celltwin.data.errors import InputError
 from celltwin.data.tidy import write_table
-from celltwin.lab.console import progress
+from celltwin.lab.console import as_text, progress
 from celltwin.lab.folders import output_folder, write_json
 from celltwin.lab.refusals import NO_LOGS, refuse_keys
 from celltwin.lab.reports.figures import lines
@@ -27,7 +27,7 @@ from celltwin.lab.reports.page import Section, write_report
 from celltwin.lab.running import own_controllers
 from celltwin.lab.sources import files_read
 from celltwin.lab.studies.arms import Arm, what_differs
-from celltwin.lab.studies.comparing import differences, runs_table, score_arms
+from celltwin.lab.studies.comparing import differences, runs_table, scope_of, score_arms
 from celltwin.lab.studies.grid import check_runs
 from celltwin.lab.studies.statistics import find_kpi
 from celltwin.lab.studies.trial import Trial, carry_out, prepare, seeds_from, warnings_of
@@ -77,6 +77,12 @@ def _weights(objective: str) -> dict[str, float]:
                 f"--objective {objective}: write KPI, or KPI=WEIGHT,KPI=WEIGHT with each once."
             ) from None
     return weights
+
+
+def _costs(gains: Sequence[float]) -> list[float]:
+    """A run with every controlled cell off has no T_min or T_std, and ranks last."""
+    worst = min((gain for gain in gains if not math.isnan(gain)), default=0.0)
+    return [1 - worst if math.isnan(gain) else -gain for gain in gains]
 
 
 def _ranges(entries: Sequence[str], known: Any) -> dict[str, tuple[float, float]]:
@@ -181,9 +187,9 @@ def tune(
                 gains = [
                     sum(w * s.kpis[kpi] for kpi, w in weights.items()) for s in workers.map(carry_out, trials)
                 ]
-                search.tell(points, [-gain for gain in gains])
-                curve.append((np.mean(gains), max(gains)))
-                advance(1, f"{np.mean(gains):.3g}")
+                search.tell(points, _costs(gains))
+                curve.append(pd.Series(gains).agg(["mean", "max"]).tolist())
+                advance(1, as_text(curve[-1][0]))
         best = search.result.xfavorite[1:]
         table = pd.DataFrame(
             [row for row in changes(best) if row[2] != row[3]], columns=["cell", "parameter", "old", "new"]
@@ -200,9 +206,10 @@ def tune(
         warned = warnings_of(scores)
         row = result[result["kpi"] == next(iter(weights))].iloc[0]
         lead = (
-            f"{len(table)} changes take {row['kpi']} from {row['first']:.3g} to "
-            f"{row['mean']:.3g} on {len(numbers)} fresh seeds: {row['verdict']}."
+            f"{len(table)} changes take {row['kpi']} from {as_text(row['first'])} to "
+            f"{as_text(row['mean'])} on {len(numbers)} fresh seeds: {row['verdict']}."
         )
+        lead = " ".join([lead, *scope_of(weights, arms)])
         history = lines(
             "Objective, each generation on a new seed",
             "",

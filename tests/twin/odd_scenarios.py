@@ -94,7 +94,8 @@ def check(seed):
     rng, twins = random.Random(seed), []
     result = run(scenario(rng), Restless(rng), seed=seed, setup=twins.append)
     ues, cells = twins[0].ue_readings(), result.cells
-    assert np.isfinite(list(result.kpis.values())).all()
+    lacking = {name for name, value in result.kpis.items() if not np.isfinite(value)}
+    assert lacking in (set(), {"t_min_mbps", "t_std_mbps"})  # Every controlled cell may be off.
     assert (ues["offered_bits"] == ues["delivered_bits"] + ues["queued_bits"] + ues["dropped_bits"]).all()
     assert cells["prb_utilisation"].between(0, 1 + 1e-6).all()
     assert (cells["active_users"] <= cells["connected_users"] + 1e-9).all()

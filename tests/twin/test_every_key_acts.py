@@ -378,7 +378,7 @@ def test_a_key_that_a_later_layer_voids_gets_a_note_and_is_kept(load, earlier, l
     voided = load(later, load(earlier))
     again = load_scenario(tomllib.loads(dump_scenario(voided)))
     assert again == voided and any(note in one for one in blueprint_of(again).notes)
-    assert not blueprint_of(load(earlier)).notes
+    assert not blueprint_of(load(earlier)).idle
 
 
 def test_a_voided_change_returns_with_a_longer_run_and_is_refused_if_given_anew(load):

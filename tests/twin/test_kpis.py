@@ -22,7 +22,33 @@ def test_ues_with_no_service_count_in_coverage_and_unserved_traffic(small, fidel
 def test_a_covered_network_leaves_unserved_only_what_was_dropped(small):
     run = lab.run(small, overrides={"demand.scale": 5, "ues.still.patience": "2s"})
     assert run.kpis["coverage"] == 1 and run.kpis["unserved_mb"] == run.kpis["dropped_mb"] > 0
-    assert not run.summary["warnings"]
+    assert not any("no service" in text for text in run.warnings)
+
+
+def test_overload_is_warned_of(small):
+    assert (
+        "overloaded" in lab.run(small, overrides={"demand.scale": 50, "ues.still.patience": "2s"}).warnings[0]
+    )
+    assert not lab.run(small).warnings
+
+
+def test_periods_with_every_controlled_cell_off_are_left_out(small):
+    outage = {"changes": [{"at": "1min", "cells": "S1-1", "on": False}]}
+    half, before = (lab.run(small, overrides=more) for more in (outage, {"duration": "1min"}))
+    assert half.kpis["t_min_mbps"] == pytest.approx(before.kpis["t_min_mbps"], rel=0.01)
+    assert "S1-1-high" in half.summary["notes"][-1]
+
+
+def test_a_study_gives_no_verdict_on_cells_that_are_all_off(small, tmp_path):
+    small = small | {"duration": "20s"}
+    options = {"seeds": 2, "jobs": 0}
+    result = lab.compare(small, variants=["cells.S1-1.on=false"], kpi="t_std_mbps", out=tmp_path, **options)
+    assert "no verdict" in result.verdict and "S1-1-low" in result.verdict
+    for _ in range(2):
+        table = lab.sweep(small, ["cells.S1-1.on=true,false"], out=tmp_path / "sweep", **options)
+        assert np.isnan(table["t_min_mbps"]).tolist() == [False, False, True, True]
+    tuned = lab.tune(small, out=tmp_path / "t", objective="t_std_mbps", settings=["on"], runs=36, **options)
+    assert tuned.differences["mean"].notna().all()
 
 
 @pytest.mark.parametrize(
@@ -31,6 +57,7 @@ def test_a_covered_network_leaves_unserved_only_what_was_dropped(small):
         ({"changes": [{"at": "1min", "cells": "*", "on": False}]}, "switched off"),
         ({"network.site_distance_m": 12_000}, "tilt of 15 degrees"),
         ({"propagation.penetration_db": 70, "settings.tilt_deg": 8}, "penetration_db"),
+        ({"propagation.penetration_db": 55, "network.site_distance_m": 1500}, "lose 35 dB to walls of 55"),
     ],
 )
 def test_the_likely_cause_of_no_service_is_named(small, changes, cause):
