@@ -25,7 +25,7 @@ from celltwin.twin.settings import SETTINGS
 GUESSED = "guessed"
 GEOMETRY = ("x_m", "y_m", "azimuth_deg", "height_m", "tilt_deg", "tx_power_dbm")
 COLUMNS = ("cell", "site", "sector", "band", "frequency_mhz", "bandwidth_mhz", *GEOMETRY)
-MOBILITY = tuple(name for name in SETTINGS if name not in ("tx_power_dbm", "on", "iot_rate"))
+MOBILITY = tuple(name for name in SETTINGS if name not in (*GEOMETRY, "on", "iot_rate"))
 _SITE_DISTANCE_M, _UNKNOWN_MHZ = 500.0, 1800.0
 
 
