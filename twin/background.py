@@ -4,6 +4,7 @@ Nothing here looks past the first day, so a longer run has the same past.
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -13,6 +14,7 @@ from celltwin.twin.kernels.memory import Memory
 from celltwin.twin.layout import Layout
 from celltwin.twin.propagation import Array
 from celltwin.twin.tables import Tables, watch_tables, write_settings
+from celltwin.twin.threads import in_threads
 from celltwin.twin.units import DAY_MS
 
 _DROPS, _SETTLE_MS, _PILOT_MS, _SAMPLES = 10, 30_000, 120_000, 20
@@ -47,12 +49,12 @@ class Background:
         session_bits[ue["stream"]] = (group["file_bits"][:, 0] * group["files_per_session"])[ue["group"]]
         self._sessions_per_mbps = 1000 * _PILOT_MS / session_bits.clip(1)
         config["demand_steps"], config["demand_step_ms"] = 1, _PILOT_MS
-        cells = len(whole["cell"]) - 1
-        self._whole = whole | watch_tables(cells, len(ue)) | {"config": config, "group": group}
+        self._whole = whole | {"config": config, "group": group}
         self._whole["sessions"] = np.zeros(2 * len(peak_mbps))
 
         # The knots must reach a busy network even if the first day is quiet.
-        load = (self._pilot(peak_mbps, 0)[0] - self._pilot(0 * peak_mbps, 0)[0]).mean()
+        busy, quiet = in_threads(partial(self._pilot, drop=0), [peak_mbps, 0 * peak_mbps])
+        load = (busy[0] - quiet[0]).mean()
         peak_mbps *= _TOP_LOAD / max(load, 1e-3) if load < _LIGHT_LOAD else 1
         self._table = self._curves(peak_mbps)
         self._top_mbps = self._camped({}) @ peak_mbps
@@ -73,7 +75,7 @@ class Background:
         tables = self._whole | changed
         fresh = {name: tables[name].copy() for name in state.STATE_TABLES if name != "block"}
         fresh["run"]["key"] = _PILOT_KEYS + drop
-        memory = Memory(tables | fresh)
+        memory = Memory(tables | fresh | watch_tables(len(fresh["cell"]) - 1, len(fresh["ue"])))
         loop.command(memory.address, loop.BEGIN, 0, 0, 0)
         return memory
 
@@ -81,7 +83,7 @@ class Background:
         """The mean number of UEs [cell, stream]."""
         cell, first = self._whole["cell"][:-1], self._whole["ue"][self._downloading]
         drops = np.concatenate(
-            [self._begun(drop, changed)["ue"][self._downloading] for drop in range(_DROPS)]
+            in_threads(lambda drop: self._begun(drop, changed)["ue"][self._downloading], range(_DROPS))
         )
         served = drops[drops["phase"] > state.NO_SERVICE]
         shape = len(cell), len(self._sessions_per_mbps)
@@ -110,8 +112,9 @@ class Background:
         cell = self._whole["cell"][:-1]
         table = np.zeros(len(cell), state.BACKGROUND)
         table["payload"] = cell["payload"]
-        for knot, share in enumerate(np.linspace(0, 1, state.LOAD_KNOTS)):
-            pilots = [self._pilot(share * top_mbps, knot * _DROPS + drop) for drop in range(_DROPS)]
+        mbps = np.linspace(0, 1, state.LOAD_KNOTS).repeat(_DROPS)[:, None] * top_mbps
+        drops = in_threads(lambda drop: self._pilot(mbps[drop], drop), range(len(mbps)))
+        for knot, pilots in enumerate(np.split(np.array(drops), state.LOAD_KNOTS)):
             table["load"][:, knot], activity, square, table["flicker"][:, knot] = np.mean(pilots, axis=0)
             table["depth"][:, knot] = square / activity.clip(1e-9)
         for knot in range(state.LOAD_KNOTS - 2, -1, -1):  # A cell that was never caught sending.

@@ -9,7 +9,7 @@ import numpy as np
 from celltwin.twin.blueprint import Blueprint
 from celltwin.twin.kernels.state import SPOT
 from celltwin.twin.link import noise_dbm
-from celltwin.twin.path_gains import PathGains
+from celltwin.twin.path_gains import Beams, PathGains
 from celltwin.twin.propagation import Array
 from celltwin.twin.radio_map import radiated_mw
 
@@ -33,15 +33,18 @@ class Coverage:
     lead_db: Array
 
 
-def coverage_at(blueprint: Blueprint, place_m: Array, level_mw: Array | None = None) -> Coverage:
+def coverage_at(
+    blueprint: Blueprint, place_m: Array, level_mw: Array | None = None, tilt_deg: Array | None = None
+) -> Coverage:
     """At places [batch, place], each batch close together. For scattered ones, pass `places[:, None]`.
 
-    `level_mw` is each cell's power on a resource element, by default the scenario's.
+    `level_mw` is each cell's power on a resource element. It and the tilts are by default the scenario's.
     """
     layout = blueprint.layout
     level_mw = radiated_mw(layout, blueprint.values) if level_mw is None else level_mw
+    tilt_deg = blueprint.values["tilt_deg"] if tilt_deg is None else tilt_deg
     spots = np.empty((*place_m.shape, len(layout.bands)), SPOT)
-    PathGains(blueprint, place_m).hear(spots, level_mw, np.arange(len(layout.bands)))
+    PathGains(blueprint.scenario, layout, place_m).hear(spots, Beams(level_mw, tilt_deg))
     level_dbm = spots["gain_db"] + 10 * np.log10(np.r_[level_mw, 0].clip(1e-30))[spots["cell"]]
     others_mw = (10 ** (level_dbm[..., 1:] / 10)).sum(axis=-1) + spots["rest_mw"]
     sinr_db = level_dbm[..., 0] - 10 * np.log10(others_mw + 10 ** (noise_dbm(blueprint.scenario.link) / 10))
@@ -51,7 +54,9 @@ def coverage_at(blueprint: Blueprint, place_m: Array, level_mw: Array | None = N
     )
 
 
-def coverage_grid(blueprint: Blueprint, level_mw: Array, side_pixels: int = 160) -> Coverage:
+def coverage_grid(
+    blueprint: Blueprint, level_mw: Array, side_pixels: int = 160, tilt_deg: Array | None = None
+) -> Coverage:
     """On [row, column] over the whole network."""
     layout = blueprint.layout
     reach_m = abs(layout.sector_reach_m)
@@ -64,7 +69,7 @@ def coverage_grid(blueprint: Blueprint, level_mw: Array, side_pixels: int = 160)
     place_m = complex(west_m, south_m) + pixel_m * (
         np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5)
     )
-    found = coverage_at(blueprint, place_m.reshape(-1, _BLOCK), level_mw)
+    found = coverage_at(blueprint, place_m.reshape(-1, _BLOCK), level_mw, tilt_deg)
     return Coverage(*(values.reshape(rows, columns, *values.shape[2:]) for values in vars(found).values()))
 
 

@@ -12,11 +12,12 @@ from celltwin.twin.blueprint import Blueprint
 from celltwin.twin.kernels import state
 from celltwin.twin.population import Population
 from celltwin.twin.propagation import Array
-from celltwin.twin.radio_map import RadioMap, radiated_mw
+from celltwin.twin.radio_map import BEAM_SETTINGS, RadioMap, beams_of, copy_of
 from celltwin.twin.tables import Tables
+from celltwin.twin.threads import thread_count
 
 _MARGIN_DB, _NEAR_M = 2.0, 15.0
-_MOVE_THE_BORDER = {"on", "tx_power_dbm", "cell_offset_db"}
+_MOVE_THE_BORDER = {*BEAM_SETTINGS, "cell_offset_db"}
 _KEPT_STAGES = 64
 
 
@@ -49,10 +50,10 @@ class Focus:
 
     def _stage_tables(self, stage: int) -> Tables:
         layout, values = self._blueprint.layout, self._values[stage]
-        level_mw, spots = radiated_mw(layout, values), self._whole["spot"].reshape(-1, len(layout.bands))
-        if (level_mw != (first_mw := radiated_mw(layout, self._values[0]))).any():
-            self._map.retune(spots := spots.copy(), first_mw, level_mw)
-        rank_dbm = 10 * np.log10(level_mw.clip(1e-30)) + values["cell_offset_db"]
+        beams, spots = beams_of(layout, values), self._whole["spot"].reshape(-1, len(layout.bands))
+        if beams.differ_from(first := beams_of(layout, self._values[0])).any():
+            self._map.retune(spots := copy_of(spots), first, beams)
+        rank_dbm = 10 * np.log10(beams.level_mw.clip(1e-30)) + values["cell_offset_db"]
         distance_m = self._distance_m(spots, rank_dbm)
         return self._background.tables_under(values, spots.ravel()) | {"focus_distance_m": distance_m}
 
@@ -67,7 +68,7 @@ class Focus:
         points_m = np.c_[self._map.place_m.real, self._map.place_m.imag]
         if not inside.any():
             return np.full(len(inside), 1e6, np.float32)
-        gap_m = KDTree(points_m[inside]).query(points_m)[0] - 1.5 * self._map.pixel_m
+        gap_m = KDTree(points_m[inside]).query(points_m, workers=thread_count())[0] - 1.5 * self._map.pixel_m
         return np.where(inside, state.BORDER_M * (behind_db > 0), gap_m.clip(0.1)).astype(np.float32)
 
     def narrow(self, tables: Tables) -> None:

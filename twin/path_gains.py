@@ -1,111 +1,196 @@
-"""The gain from every nearby cell to each place. Powers have no part in it."""
+"""The paths from nearby masts to each place, which no setting changes, and what is heard over them."""
 
 import math
-from collections.abc import Iterator
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
-from celltwin.twin.blueprint import Blueprint
 from celltwin.twin.kernels.strongest import pick_strongest
+from celltwin.twin.layout import Layout
 from celltwin.twin.propagation import Array, Terrain, antenna_gain_db, band_loss_db
+from celltwin.twin.scenario import Scenario
+from celltwin.twin.threads import in_threads
 
 _NEAR_SITES = 37
 _CHUNK_PLACES = 2048
+MOST_KEPT_BYTES = 450_000_000
+"""Of paths, over all maps. Those of 331 sites fit. Any that do not are traced again when they are needed."""
+
+
+class Beams(NamedTuple):
+    """What settings lay on top of the paths, by cell."""
+
+    level_mw: Array
+    """The power on one resource element."""
+    tilt_deg: Array
+
+    def differ_from(self, other: "Beams") -> Array:
+        return (self.level_mw != other.level_mw) | (self.tilt_deg != other.tilt_deg)
+
+
+class _Paths(NamedTuple):
+    """From each batch's `near` sites [batch, site]. The others are [batch, site, cell or 1, place]."""
+
+    near: Array
+    bearing_deg: Array
+    depression_deg: Array
+    loss_db: Array
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(part.nbytes for part in self)
+
+
+class _KeptPaths:
+    """Those last used. Threads share it."""
+
+    def __init__(self) -> None:
+        self._paths: OrderedDict[Hashable, _Paths] = OrderedDict()
+        self._lock, self.size_bytes = threading.Lock(), 0
+
+    def get(self, key: Hashable) -> _Paths | None:
+        with self._lock:
+            if key in self._paths:
+                self._paths.move_to_end(key)
+            return self._paths.get(key)
+
+    def put(self, key: Hashable, paths: _Paths) -> None:
+        with self._lock:
+            if self._paths.setdefault(key, paths) is paths:
+                self.size_bytes += paths.size_bytes
+            while self._paths and self.size_bytes > MOST_KEPT_BYTES:
+                self.size_bytes -= self._paths.popitem(last=False)[1].size_bytes
+
+
+_KEPT = _KeptPaths()
+
+
+def paths_key(scenario: Scenario, layout: Layout) -> Hashable:
+    """All that `PathGains` reads of them."""
+    by_cell = layout.site, layout.carrier, layout.azimuth_deg, layout.height_m
+    return (
+        *(values.tobytes() for values in (*by_cell, layout.site_m, layout.images_m, layout.usual_walls_db)),
+        tuple(layout.site_names),
+        tuple(band.frequency_mhz for band in layout.bands),
+        scenario.antenna.model_dump_json(),
+        scenario.propagation.model_dump_json(),
+        scenario.network.terrain_seed,
+    )
 
 
 class PathGains:
-    """To places [batch, place]. A batch's places must lie close together."""
+    """To places [batch, place]. A batch's places must lie close together.
 
-    def __init__(self, blueprint: Blueprint, place_m: Array) -> None:
-        self._blueprint, self._place_m = blueprint, place_m
-        scenario, layout = blueprint.scenario, blueprint.layout
-        self._terrain = Terrain(scenario.propagation, scenario.network.terrain_seed, layout.site_names)
-        # Carriers whose antennas match differ by a constant, so they are worked out once.
-        traits = np.array([layout.site, layout.azimuth_deg, layout.height_m, blueprint.values["tilt_deg"]])
-        first: dict[tuple[bytes, float], int] = {}
+    `keep` spends memory to make later calls of `hear` quick.
+    """
+
+    def __init__(self, scenario: Scenario, layout: Layout, place_m: Array, *, keep: bool = False) -> None:
+        self._place_m, self._keep = place_m, keep
+        self._step = max(_CHUNK_PLACES // place_m.shape[1], 1)
+        terrain = Terrain(scenario.propagation, scenario.network.terrain_seed, layout.site_names)
+        # Carriers whose masts match differ by a constant, so they share their paths.
+        traits = np.array([layout.site, layout.azimuth_deg, layout.height_m])
+        alike: dict[tuple[bytes, float], list[int]] = {}
         by_frequency = scenario.propagation.model != "macro"
-        self._like = [
-            first.setdefault((traits[:, layout.carrier == n].tobytes(), band.frequency_mhz * by_frequency), n)
-            for n, band in enumerate(layout.bands)
+        for n, band in enumerate(layout.bands):
+            key = traits[:, layout.carrier == n].tobytes(), band.frequency_mhz * by_frequency
+            alike.setdefault(key, []).append(n)
+        self._masts = [_Masts(scenario, layout, terrain, carriers) for carriers in alike.values()]
+        self._reached: dict[tuple[_Masts, int], Array] = {}
+        """The sites that are near to any batch of a chunk."""
+
+    def hear(self, spots: Array, beams: Beams, changed: Array | None = None) -> None:
+        """Fills spots[place, carrier]: all, or those that the cells marked in `changed` reach."""
+        spots = spots.reshape(*self._place_m.shape, spots.shape[-1])
+        level_mw, tilt_deg = (np.r_[values, 0].astype(np.float32) for values in beams)
+        changed = np.r_[np.ones(len(beams.level_mw), bool) if changed is None else changed, False]
+        stale = {masts: changed[masts.cells].any(axis=2) for masts in self._masts}  # [carrier, site]
+
+        def fill(chunk: tuple[_Masts, int]) -> None:
+            masts, start = chunk
+            paths = self._paths(masts, start)
+            touched = stale[masts][:, paths.near].any(axis=2)
+            if not (batches := touched.any(axis=0)).all():
+                paths = _Paths(*(part[batches] for part in paths))
+            gains: dict[bytes, Array] = {}
+            for n in np.flatnonzero(touched.any(axis=1)):
+                cells = masts.cells[n][paths.near]
+                if (tilts := tilt_deg[cells].tobytes()) not in gains:
+                    gains[tilts] = masts.gains(paths, tilt_deg[cells])
+                where = spots, start + np.flatnonzero(batches), masts.carriers[n]
+                pick_strongest(gains[tilts], cells.reshape(len(cells), -1), masts.scales[n], level_mw, *where)
+
+        chunks = [
+            (masts, start)
+            for masts in self._masts
+            for start in range(0, len(self._place_m), self._step)
+            if stale[masts][:, self._reached.get((masts, start), slice(None))].any()
         ]
-        self._kept: dict[int, list[tuple[slice, Array, Array]]] = {}
+        in_threads(fill, chunks)
 
-    def hear(self, spots: Array, level_mw: Array, carriers: Array, *, keep: bool = False) -> None:
-        """Fills these carriers of spots[place, carrier]. `keep` spends memory to make the next call quick."""
-        layout, spots = self._blueprint.layout, spots.reshape(*self._place_m.shape, spots.shape[-1])
-        level_mw = np.r_[level_mw, 0].astype(np.float32)
-        for first in {self._like[carrier] for carrier in carriers}:
-            if keep and first not in self._kept:
-                self._kept[first] = list(self._chunks(first))
-            for batches, rank, gain in self._kept.get(first) or self._chunks(first):
-                for carrier in (carrier for carrier in carriers if self._like[carrier] == first):
-                    cells = np.r_[np.flatnonzero(layout.carrier == carrier), len(layout.plans)][rank]
-                    frequency_mhz = layout.bands[carrier].frequency_mhz
-                    scale = 10 ** (-band_loss_db(self._blueprint.scenario.propagation, frequency_mhz) / 10)
-                    part = np.empty(gain.shape[:2], spots.dtype)
-                    pick_strongest(gain, cells, scale, level_mw, part)
-                    spots[batches, :, carrier] = part
-
-    def _chunks(self, carrier: int) -> Iterator[tuple[slice, Array, Array]]:
-        masts = _Masts(self._blueprint, self._terrain, carrier)
-        step = max(_CHUNK_PLACES // self._place_m.shape[1], 1)
-        for start in range(0, len(self._place_m), step):
-            yield slice(start, start + step), *masts.gains(self._place_m[start : start + step])
+    def _paths(self, masts: "_Masts", start: int) -> _Paths:
+        if (paths := _KEPT.get((masts.token, start))) is None:
+            paths = masts.trace(self._place_m[start : start + self._step])
+            if self._keep:
+                _KEPT.put((masts.token, start), paths)
+                self._reached[masts, start] = np.unique(paths.near)
+        return paths
 
 
 class _Masts:
-    """The cells of one carrier, as [site, k], padded with a silent one."""
+    """Those of some carriers that have the same sites, azimuths and heights."""
 
-    def __init__(self, blueprint: Blueprint, terrain: Terrain, carrier: int) -> None:
-        layout, self._antenna = blueprint.layout, blueprint.scenario.antenna
-        self._layout, self._terrain, self._band = layout, terrain, layout.bands[carrier]
-        cells = np.flatnonzero(layout.carrier == carrier)
-        self._sites, site, counts = np.unique(layout.site[cells], return_inverse=True, return_counts=True)
-        order = np.argsort(site, kind="stable")
-        self._rank = np.full((len(self._sites), counts.max()), len(cells))
-        self._rank[site[order], np.arange(len(cells)) - np.repeat(counts.cumsum() - counts, counts)] = order
-
-        def padded(values: Array, pad: float = 0.0) -> Array:
-            return np.r_[values[cells], pad].astype(np.float32)[self._rank]
-
-        self._azimuth_deg, self._tilt_deg = padded(layout.azimuth_deg), padded(blueprint.values["tilt_deg"])
-        self._height_m = padded(layout.height_m, 10.0)
-        if (self._height_m == self._height_m[:, :1])[self._rank < len(cells)].all():
+    def __init__(self, scenario: Scenario, layout: Layout, terrain: Terrain, carriers: list[int]) -> None:
+        self._layout, self._terrain, self._antenna = layout, terrain, scenario.antenna
+        mhz = [layout.bands[carrier].frequency_mhz for carrier in carriers]
+        self.carriers, self._frequency_mhz = carriers, mhz[0]
+        self.token = object()
+        """Stands for these in a cache, without keeping their layout alive."""
+        self.scales = [10 ** (-band_loss_db(scenario.propagation, own) / 10) for own in mhz]
+        cells = np.array([np.flatnonzero(layout.carrier == carrier) for carrier in carriers])
+        self._sites, site, counts = np.unique(layout.site[cells[0]], return_inverse=True, return_counts=True)
+        order, no_cell = np.argsort(site, kind="stable"), len(layout.plans)
+        within = np.arange(len(site)) - np.repeat(counts.cumsum() - counts, counts)
+        self.cells = np.full((len(carriers), len(self._sites), counts.max()), no_cell)
+        """[carrier, site, k], padded with a silent one."""
+        self.cells[:, site[order], within] = cells[:, order]
+        self._azimuth_deg = np.r_[layout.azimuth_deg, 0].astype(np.float32)[self.cells[0]]
+        self._height_m = np.r_[layout.height_m, 10].astype(np.float32)[self.cells[0]]
+        if (self._height_m == self._height_m[:, :1])[self.cells[0] < no_cell].all():
             self._height_m = self._height_m[:, :1]
 
-    def gains(self, place_m: Array) -> tuple[Array, Array]:
-        """The near cells' ranks in the carrier [batch, k], and their gains [batch, place, k]."""
+    def trace(self, place_m: Array) -> _Paths:
         layout, walls_db = self._layout, self._walls_db(place_m)
         copies_m = layout.site_m[self._sites, None] + layout.images_m
         middle_m = abs(place_m.mean(axis=1)[:, None, None] - copies_m)
-        near = np.argsort(middle_m.min(axis=2), axis=1, kind="stable")[:, :_NEAR_SITES]
+        near = np.argsort(middle_m.min(axis=2), axis=1, kind="stable")[:, :_NEAR_SITES].copy()
         # Within a batch, only a site's two or three nearest images can be the nearest to any place.
         images = np.argsort(np.take_along_axis(middle_m, near[..., None], 1), axis=2)
         images = images[..., : 1 if len(self._sites) > 2 * _NEAR_SITES else 3]
-        place_m, copies_m = place_m[..., None], np.take_along_axis(copies_m[near], images, 2)[:, None]
-        offset_m = (place_m - copies_m[..., 0]).astype(np.complex64)
-        for image in range(1, images.shape[2]):
-            other_m = (place_m - copies_m[..., image]).astype(np.complex64)
-            offset_m = np.where(abs(other_m) < abs(offset_m), other_m, offset_m)
 
-        # From here on the axes are [batch, place, site, cell].
-        near, offset_m = near[:, None], offset_m[..., None]
-        distance_m, mast_m = abs(offset_m), self._height_m[near]
+        # From here on the axes are [batch, site, cell, place]. NumPy is quick only if the last is long.
+        place_m, copies_m = place_m[:, None, None], np.take_along_axis(copies_m[near], images, 2)
+        offset_m = (place_m - copies_m[..., 0, None, None]).astype(np.complex64)
+        for image in range(1, images.shape[2]):
+            other_m = (place_m - copies_m[..., image, None, None]).astype(np.complex64)
+            offset_m = np.where(abs(other_m) < abs(offset_m), other_m, offset_m)
+        distance_m, mast_m = abs(offset_m), self._height_m[near][..., None]
         loss_db, ue_m = self._terrain.loss_db(
-            place_m[..., None],
-            self._sites[near][..., None],
-            distance_m,
-            mast_m,
-            self._band.frequency_mhz,
-            walls_db,
+            place_m, self._sites[near][..., None, None], distance_m, mast_m, self._frequency_mhz, walls_db
         )
-        off_axis_deg = np.degrees(np.arctan2(offset_m.real, offset_m.imag)) - self._azimuth_deg[near]
-        depression_deg = np.degrees(np.arctan2(mast_m - ue_m, distance_m))
-        gain_db = antenna_gain_db(self._antenna, off_axis_deg, depression_deg, self._tilt_deg[near]) - loss_db
-        gain = np.exp(gain_db.astype(np.float32) * np.float32(math.log(10) / 10))
-        return self._rank[near].reshape(len(near), -1), np.ascontiguousarray(gain).reshape(
-            *gain.shape[:2], -1
-        )
+        bearing_deg = np.degrees(np.arctan2(offset_m.real, offset_m.imag))
+        return _Paths(near, bearing_deg, np.degrees(np.arctan2(mast_m - ue_m, distance_m)), loss_db)
+
+    def gains(self, paths: _Paths, tilt_deg: Array) -> Array:
+        """[batch, site and k, place], for tilts [batch, site, k]."""
+        off_axis_deg = paths.bearing_deg - self._azimuth_deg[paths.near][..., None]
+        gain_db = antenna_gain_db(self._antenna, off_axis_deg, paths.depression_deg, tilt_deg[..., None])
+        gain_db = (gain_db - paths.loss_db).astype(np.float32, copy=False)
+        gain = np.exp(gain_db * np.float32(math.log(10) / 10))
+        return np.ascontiguousarray(gain).reshape(len(gain), -1, gain.shape[-1])
 
     def _walls_db(self, place_m: Array) -> Array:
         """Those of each place's nearest site, on whichever carrier."""
@@ -115,4 +200,4 @@ class _Masts:
         site_m = self._layout.site_m
         near = np.argsort(abs(place_m.mean(axis=1)[:, None] - site_m), axis=1)[:, :_NEAR_SITES]
         nearest = abs(place_m[..., None] - site_m[near][:, None]).argmin(axis=2)
-        return walls_db[np.take_along_axis(near, nearest, 1)][..., None, None]
+        return walls_db[np.take_along_axis(near, nearest, 1)][:, None, None]

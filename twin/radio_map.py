@@ -1,7 +1,9 @@
 """What can be heard at each place: the strongest cells of each carrier, and the sum of the rest."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,11 +12,13 @@ from celltwin.twin.blueprint import Blueprint
 from celltwin.twin.kernels.memory import new_table
 from celltwin.twin.kernels.state import TILE
 from celltwin.twin.layout import Layout
-from celltwin.twin.path_gains import PathGains
+from celltwin.twin.path_gains import Beams, PathGains, paths_key
 from celltwin.twin.propagation import Array
 
 MOST_SPOTS = 24_000_000
 """Pixels times carriers. This many take 2 GB."""
+BEAM_SETTINGS = ("tx_power_dbm", "on", "tilt_deg")
+"""Those that change what is heard."""
 
 
 def radiated_mw(layout: Layout, settings: Mapping[str, Array] | Array) -> Array:
@@ -22,36 +26,70 @@ def radiated_mw(layout: Layout, settings: Mapping[str, Array] | Array) -> Array:
     return 10 ** (layout.element_dbm(settings["tx_power_dbm"]) / 10) * settings["on"]
 
 
+def beams_of(layout: Layout, settings: Mapping[str, Array] | Array) -> Beams:
+    return Beams(radiated_mw(layout, settings), settings["tilt_deg"].copy())
+
+
+def copy_of(spots: Array) -> Array:
+    copy = new_table("spot", spots.size).reshape(spots.shape)
+    copy.view(np.uint8)[:] = spots.view(np.uint8)  # Several times as fast as field by field.
+    return copy
+
+
 class RadioMap:
-    """Tiles of pixels wherever UEs can go, followed by the exact places of listed UEs."""
+    """Tiles of pixels wherever UEs can go, followed by the exact places of listed UEs.
+
+    It depends on no setting, so scenarios share it.
+    """
 
     def __init__(
         self, blueprint: Blueprint, corner_m: complex, pixel_m: float, tile: Array, listed_m: Array
     ) -> None:
-        self.corner_m, self.pixel_m, self._layout = corner_m, pixel_m, blueprint.layout
+        self.corner_m, self.pixel_m, self._carriers = corner_m, pixel_m, len(blueprint.layout.bands)
         self.tile = tile
         """[row, column]: each tile's number."""
         rows, columns = np.nonzero(tile >= 0)
         within_m = (np.arange(TILE) + 1j * np.arange(TILE)[:, None] + 0.5 + 0.5j).ravel() * pixel_m
         pixels_m = (corner_m + (columns + 1j * rows) * TILE * pixel_m)[:, None] + within_m
         self.place_m, self.pixels = np.r_[pixels_m.ravel(), listed_m], pixels_m.size
-        self._gains = PathGains(blueprint, pixels_m), PathGains(blueprint, listed_m[:, None])
+        self._gains = [
+            PathGains(blueprint.scenario, blueprint.layout, place_m, keep=True)
+            for place_m in (pixels_m, listed_m[:, None])
+        ]
+        self._latest: tuple[Array, Beams] | None = None
 
-    def new_spots(self, level_mw: Array) -> Array:
-        """[place, carrier], with the cells at these powers."""
-        carriers = len(self._layout.bands)
-        spots = new_table("spot", len(self.place_m) * carriers).reshape(-1, carriers)
-        self._hear(spots, level_mw, np.arange(carriers), keep=False)
+    def spots_under(self, beams: Beams) -> Array:
+        """[place, carrier]. Callers share it, so retune only a copy."""
+        if self._latest is None:
+            spots = new_table("spot", len(self.place_m) * self._carriers).reshape(-1, self._carriers)
+            self._hear(spots, beams, None)
+        else:
+            spots, before = self._latest
+            if beams.differ_from(before).any():
+                self.retune(spots := copy_of(spots), before, beams)
+        self._latest = spots, beams
         return spots
 
-    def retune(self, spots: Array, before_mw: Array, level_mw: Array) -> None:
-        """Makes spots that were for the powers `before_mw` into what `new_spots` would give."""
-        self._hear(spots, level_mw, np.unique(self._layout.carrier[before_mw != level_mw]), keep=True)
+    def retune(self, spots: Array, before: Beams, beams: Beams) -> None:
+        """Makes spots that were for the beams `before` into what `spots_under` would give."""
+        self._hear(spots, beams, beams.differ_from(before))
 
-    def _hear(self, spots: Array, level_mw: Array, carriers: Array, *, keep: bool) -> None:
+    def _hear(self, spots: Array, beams: Beams, changed: Array | None) -> None:
         for gains, part in zip(self._gains, np.split(spots, [self.pixels]), strict=True):
-            if len(part):
-                gains.hear(part, level_mw, carriers, keep=keep)
+            gains.hear(part, beams, changed)
+
+
+@dataclass(frozen=True)
+class _Order:
+    """For a map. It equals any other that gives the same one."""
+
+    key: Hashable
+    arguments: tuple[Blueprint, complex, float, Array, Array] = field(compare=False)
+
+
+@lru_cache(2)
+def _drawn(order: _Order) -> RadioMap:
+    return RadioMap(*order.arguments)
 
 
 def draw_map(
@@ -74,7 +112,9 @@ def draw_map(
             needed[south:north, west:east] = True
         _check_size(needed.sum() * TILE**2 * len(blueprint.layout.bands), pixel_m)
         tile = np.where(needed, needed.cumsum().reshape(needed.shape) - 1, -1).astype(np.int32)
-    return RadioMap(blueprint, corner_m, pixel_m, tile, listed_m)
+    places = corner_m, pixel_m, tile.shape, tile.tobytes(), listed_m.tobytes()
+    key = paths_key(blueprint.scenario, blueprint.layout), places
+    return _drawn(_Order(key, (blueprint, corner_m, pixel_m, tile, listed_m)))
 
 
 def _check_size(spots: float, pixel_m: float) -> None:

@@ -12,7 +12,7 @@ from celltwin.twin.kernels import state
 from celltwin.twin.kernels.memory import new_table
 from celltwin.twin.population import Population
 from celltwin.twin.propagation import Array
-from celltwin.twin.radio_map import draw_map, radiated_mw
+from celltwin.twin.radio_map import beams_of, draw_map
 from celltwin.twin.rates import flow_rates
 from celltwin.twin.tables import Tables, blank_tables, write_settings
 from celltwin.twin.units import HOUR_MS, SECOND_MS
@@ -25,9 +25,9 @@ class World:
         self.people = people = Population(blueprint)
         listed_m = people.place_m[people.home < 0]
         self.map = draw_map(blueprint, people.disc_m, people.disc_radius_m, listed_m, people.pixel_m)
-        self.level_mw = radiated_mw(self.layout, blueprint.values)
-        self.spots = self.map.new_spots(self.level_mw)
-        """[place, carrier], for the scenario's own powers, `level_mw`."""
+        self.beams = beams_of(self.layout, blueprint.values)
+        self.spots = self.map.spots_under(self.beams)
+        """[place, carrier], for the scenario's own powers and tilts, `beams`."""
         self.ues, self.focus = np.arange(len(people.names)), None
         if blueprint.focused:
             from celltwin.twin.focus import Focus  # It needs SciPy, which is slow to load.

@@ -6,40 +6,75 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from celltwin.twin.kernels.compiler import entry
+from celltwin.twin.kernels.compiler import entry, inline
 from celltwin.twin.kernels.state import HEARD, SILENT_DB
+
+Floats, Ranks = NDArray[np.float32], NDArray[np.int32]
+
+
+def pick_strongest(
+    gain: Floats,
+    cells: NDArray[np.int64],
+    scale: float,
+    level_mw: Floats,
+    spots: NDArray[Any],
+    batches: NDArray[np.int64],
+    carrier: int,
+) -> None:
+    """Fills spots[batches, place, carrier] from `scale` times gain[batch, k, place], of cells[batch, k].
+
+    The last of `level_mw` is for no cell.
+    """
+    shape = HEARD + 2, gain.shape[2]
+    room = np.empty(shape, np.float32), np.empty(shape, np.int32), np.empty(shape[1])
+    _pick(gain, cells, np.float32(scale), level_mw, spots, batches, carrier, *room)
+
+
+@inline
+def _insert(new_mw: Floats, k: int, above_mw: Floats, above_k: Ranks, own_mw: Floats, own_k: Ranks) -> None:
+    """One slot of an insertion sort, at every place. It has no branch, so it compiles to SIMD."""
+    for place in range(len(new_mw)):
+        new, above, own = new_mw[place], above_mw[place], own_mw[place]
+        k_above, k_own = above_k[place], own_k[place]
+        own_mw[place] = above if new > above else new if new > own else own
+        own_k[place] = k_above if new > above else np.int32(k) if new > own else k_own
 
 
 @entry
-def pick_strongest(
-    gain: NDArray[np.float32],
+def _pick(
+    gain: Floats,
     cells: NDArray[np.int64],
-    scale: float,
-    level_mw: NDArray[np.float32],
+    scale: np.float32,
+    level_mw: Floats,
     spots: NDArray[Any],
+    batches: NDArray[np.int64],
+    carrier: int,
+    top_mw: Floats,
+    top_k: Ranks,
+    rest_mw: NDArray[np.float64],
 ) -> None:
-    """Fills spots[batch, place] from `scale` times gain[batch, place, k], the gains of cells[batch, k]."""
-    no_cell = len(level_mw) - 1
-    for batch in range(gain.shape[0]):
-        for place in range(gain.shape[1]):
-            # Until the end, `gain_db` holds each heard cell's power, to sort by.
-            spot, rest_mw = spots[batch, place], 0.0
+    """top_mw[slot, place] has a row that nothing beats, then the heard cells, then the cell in hand."""
+    places, weakest_mw, new_mw = gain.shape[2], top_mw[HEARD], top_mw[HEARD + 1]
+    for batch in range(len(batches)):
+        top_mw[:], top_k[:], rest_mw[:] = 0, -1, 0
+        top_mw[0] = np.inf
+        for k in range(gain.shape[1]):
+            cell_mw, cell_gain, heard = level_mw[cells[batch, k]], gain[batch, k], 0
+            for place in range(places):
+                new, weakest = cell_gain[place] * scale * cell_mw, weakest_mw[place]
+                new_mw[place] = new
+                rest_mw[place] += weakest if new > weakest else new
+                heard += new > weakest
+            for row in range(HEARD if heard else 0, 0, -1):
+                _insert(new_mw, k, top_mw[row - 1], top_k[row - 1], top_mw[row], top_k[row])
+        for place in range(places):
+            spot = spots[batches[batch], place, carrier]
+            spot.rest_mw = rest_mw[place]
             for slot in range(HEARD):
-                spot.cell[slot], spot.gain[slot], spot.gain_db[slot] = no_cell, 0, 0
-            for k in range(gain.shape[2]):
-                own = gain[batch, place, k] * np.float32(scale)
-                power_mw, slot = own * level_mw[cells[batch, k]], HEARD - 1
-                if power_mw <= spot.gain_db[slot]:
-                    rest_mw += power_mw
-                    continue
-                rest_mw += spot.gain_db[slot]
-                while slot and spot.gain_db[slot - 1] < power_mw:
-                    spot.cell[slot], spot.gain[slot] = spot.cell[slot - 1], spot.gain[slot - 1]
-                    spot.gain_db[slot] = spot.gain_db[slot - 1]
-                    slot -= 1
-                spot.cell[slot], spot.gain[slot], spot.gain_db[slot] = cells[batch, k], own, power_mw
-            spot.rest_mw = rest_mw
-            for slot in range(HEARD):
-                spot.gain_db[slot] = (
-                    np.float32(10) * math.log10(spot.gain[slot]) if spot.gain[slot] else SILENT_DB
-                )
+                k = top_k[slot + 1, place]
+                if k < 0:
+                    spot.cell[slot], spot.gain[slot], spot.gain_db[slot] = len(level_mw) - 1, 0, SILENT_DB
+                else:
+                    own = gain[batch, k, place] * scale
+                    spot.cell[slot], spot.gain[slot] = cells[batch, k], own
+                    spot.gain_db[slot] = np.float32(10) * math.log10(own)
