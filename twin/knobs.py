@@ -8,11 +8,12 @@ from celltwin.data.errors import InputError
 from celltwin.twin.blueprint import Blueprint
 from celltwin.twin.kernels import state
 from celltwin.twin.propagation import Array
+from celltwin.twin.radio_map import BEAM_SETTINGS
 from celltwin.twin.settings import PER_CARRIER
 
 _WORDS = state.CELL.itemsize // 8
 _WORD = {name: field[1] // 8 for name, field in (state.CELL.fields or {}).items()}
-_REACH = dict.fromkeys(("tx_power_dbm", "on", "cell_offset_db", "reselection_priority"), state.ALL_UES)
+_REACH = dict.fromkeys((*BEAM_SETTINGS, "cell_offset_db", "reselection_priority"), state.ALL_UES)
 _REACH["iot_rate"] = state.UNCHANGED
 
 

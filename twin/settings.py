@@ -53,6 +53,8 @@ class Setting:
     """The finest step that 3GPP signals, or 0 where it does not. The twin takes values in between."""
     whole: bool = False
     moves_users_across_sectors: bool = False
+    on_request: bool = False
+    """A controller gets it only if its role or its hello names it."""
 
     @property
     def range_text(self) -> str:
@@ -76,6 +78,7 @@ SETTINGS = {
     "tx_power_dbm": Setting("dBm", 0, 60, 1, moves_users_across_sectors=True),
     "on": Setting("0 or 1", 0, 1, 1, whole=True, moves_users_across_sectors=True),
     "iot_rate": _SHARE,
+    "tilt_deg": Setting("degrees", -30, 90, 0.1, moves_users_across_sectors=True, on_request=True),
 }
 
 
@@ -110,6 +113,8 @@ class LiveSettings(Section):
     """A cell that is off sends nothing. Its connected UEs suffer a link failure."""
     iot_rate: float = 0.0
     """The share of the time for which the cell's IoT devices are given data to fetch."""
+    tilt_deg: float = 15.0
+    """Downtilt of the antenna. With a site table, the default follows the mast and the spacing of sites."""
 
     @model_serializer(mode="wrap")
     def _given_only(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -130,8 +135,6 @@ class LiveSettings(Section):
 class CellSettings(LiveSettings):
     """All that a scenario can say about a cell."""
 
-    tilt_deg: float = Field(15.0, ge=-30, le=90)
-    """Downtilt of the antenna. With a site table, the default follows the mast and the spacing of sites."""
     quality_offset_db: float = Field(0.0, ge=-40, le=40)
     """Added to the SINR of the cell's data, to match a measured cell."""
     overhead: float = Field(0.0, ge=0, le=0.95)
