@@ -46,7 +46,9 @@ class Seat:
             if not self.cells.size:
                 raise InputError(f"The role {role} has none of the cells {', '.join(hello.cells)}.")
         allowed = list(blueprint.settings) if self.observer else blueprint.role_settings[role]
-        settings = allowed
+        settings = [
+            name for name in allowed if self.rules.settings or not blueprint.settings[name].on_request
+        ]
         if hello.settings is not None:
             settings = list(dict.fromkeys(blueprint.find_settings(hello.settings, "settings")))
             blueprint.check_in_focus(self.cells, [] if self.observer else settings, self.name)

@@ -213,7 +213,7 @@ def _settings(blueprint: "Blueprint") -> Iterator[Idle]:
     tables |= {("changes", str(number)): change for number, change in enumerate(scenario.changes)}
     for place, settings in tables.items():
         table = _Table(settings, *place)
-        if scenario.antenna.model in ("2d", "isotropic") and isinstance(settings, CellSettings):
+        if scenario.antenna.model in ("2d", "isotropic"):
             yield from table.idle("tilt_deg", f'antenna.model is "{scenario.antenna.model}"', _ANTENNA)
         if len(blueprint.layout.carrier_names) == 1:
             yield from table.idle(_BETWEEN_CARRIERS, "there is one carrier", _CARRIERS, SITES, mild=True)

@@ -24,6 +24,7 @@ from celltwin.twin.world import world_of
 
 FORMAT, VERSION = "celltwin-snapshot", 2
 _RENAMED = {"block": {"ue": "link"}}
+_LIVE_TILT = "live_tilt"  # In the header. Without it, the file's tilts were never filled in.
 _FIXED_FIELDS = {
     "ue": ("group", "home", "stream", "traffic", "usual_carrier", "link"),
     "link": ("ue",),
@@ -70,6 +71,7 @@ def _digest(header: Mapping[str, Any], tables: Mapping[str, Array]) -> str:
 def save(snapshot: Snapshot, scenario: Scenario, path: Path) -> None:
     header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "seed": int(snapshot.seed)}
     header |= {"changes_made": snapshot.changes_made, "scenario": dump_scenario(scenario, path.parent)}
+    header[_LIVE_TILT] = True
     header["sha256"] = _digest(header, snapshot.tables)
     tables: dict[str, Any] = {
         "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
@@ -122,6 +124,8 @@ def _opened(path: Path, header: dict[str, Any], saved: Mapping[str, Array]) -> t
     blueprint = blueprint_of(scenario)
     fresh = world_of(blueprint).tables
     tables = {name: _by_field(name, saved[name], fresh[name]) for name in live_tables(saved["run"])}
+    if _LIVE_TILT not in header:
+        tables["cell"]["tilt_deg"] = fresh["cell"]["tilt_deg"]
     if version == 1:
         _start_counting_coverage(tables)
     if "cell" not in (saved["link"].dtype.names or ()):  # A UE's one link had the UE's number and cell.
