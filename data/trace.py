@@ -33,6 +33,11 @@ class Trace:
     column: str
     notes: tuple[str, ...]
 
+    @property
+    def is_volume(self) -> bool:
+        """Whether the values are the MB of each period."""
+        return self.column.endswith("_mb")
+
 
 def read_trace(
     path: Path,

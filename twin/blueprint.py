@@ -29,7 +29,11 @@ class Blueprint:
         }
         """What may change during a run. A threshold per target carrier is `imlb_target_dbm.<carrier>`."""
         self.roles = scenario.roles or {"balancer": Role()}
-        first_sector = np.flatnonzero(layout.sector == 0)
+        named = [name for name in scenario.focus if name.casefold() != "controlled"]
+        in_focus = layout.select(named, "focus")
+        follows_roles = len(named) < len(scenario.focus)
+        first = layout.sector[in_focus].min() if in_focus.size else 0
+        first_sector = np.flatnonzero(layout.sector == first)
         self.role_cells = {
             name: layout.select(role.cells, f"roles.{name}.cells") if role.cells else first_sector
             for name, role in self.roles.items()
@@ -38,7 +42,7 @@ class Blueprint:
         self.controlled: Indices = self.role_cells.get("balancer", governed)
         """The cells over which T_min and T_std are taken."""
         self.period_ms = self.roles.get("balancer", next(iter(self.roles.values()))).period_ms
-        self.simulated = self._focus(governed)
+        self.simulated = self._focus(np.r_[in_focus, governed] if follows_roles else in_focus)
         self.focused = not self.simulated.all()
         self.speedup = self._speedup()
         self.role_settings = {name: self._role_settings(name, role) for name, role in self.roles.items()}
@@ -100,14 +104,10 @@ class Blueprint:
                     'simulated. Set focus = "*".'
                 )
 
-    def _focus(self, governed: Indices) -> NDArray[np.bool_]:
-        layout, focus = self.layout, self.scenario.focus
-        cells = layout.select([name for name in focus if name.casefold() != "controlled"], "focus")
-        if any(name.casefold() == "controlled" for name in focus):
-            cells = np.r_[cells, governed]
+    def _focus(self, cells: Indices) -> NDArray[np.bool_]:
         if not cells.size:
             raise InputError('focus: name a sector, "controlled" or "*".')
-        return np.isin(layout.sector, layout.sector[cells])
+        return np.isin(self.layout.sector, self.layout.sector[cells])
 
     def _speedup(self) -> float:
         if (window_ms := self.scenario.training_window_ms) is None:

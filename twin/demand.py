@@ -75,9 +75,13 @@ def demand_curves(blueprint: Blueprint) -> Curves:
     notes: list[str] = []
     unit = 1.0
     if replay:
-        sources[:], notes = _trace_rows(blueprint, replay.trace)
+        sources[:], notes = trace_rows(blueprint, replay.trace)
         notes += replay.notes() + _shape_notes(replay.trace, shape)
-        unit = _busiest_hour(replay, sources, shape) if demand.normalise else 1.0
+        if demand.normalise:
+            unit = _busiest_hour(replay, sources, shape)
+        elif demand.volumes_as_mbps and replay.trace.is_volume:
+            unit = replay.trace.step_ms / SECOND_MS / 8
+            notes.append("The trace's volumes are replayed as Mbit/s.")
     scales, events = np.full(len(sources), demand.scale), [tuple[int, ...]()] * len(sources)
     for number, area in enumerate(demand.areas):
         source: str | tuple[int, ...] | None = area.pattern
@@ -159,7 +163,7 @@ def _shape_notes(trace: "Trace", shape: _DailyShape | None) -> list[str]:
     return [f"{has}, so demand is the same by day and by night."] if trace.step_ms >= DAY_MS else []
 
 
-def _trace_rows(blueprint: Blueprint, trace: "Trace") -> tuple[list[tuple[int, ...]], list[str]]:
+def trace_rows(blueprint: Blueprint, trace: "Trace") -> tuple[list[tuple[int, ...]], list[str]]:
     """For each sector, the trace's rows that bear its name or its cells'. None means their mean."""
     layout = blueprint.layout
     sector_of = {name.casefold(): sector for sector, name in enumerate(layout.sector_names)}

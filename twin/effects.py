@@ -10,8 +10,8 @@ import numpy as np
 from celltwin.data.errors import some
 from celltwin.twin.inputs import SITES, TRACE
 from celltwin.twin.layout import Floats
-from celltwin.twin.replay import lacks_daily_shape
-from celltwin.twin.scenario import Change, Group, Scenario, SpecialEvent
+from celltwin.twin.replay import lacks_daily_shape, trace_of
+from celltwin.twin.scenario import BAND_KEYS, Change, Group, Scenario, SpecialEvent
 from celltwin.twin.settings import PER_CARRIER, CellSettings, LiveSettings, Section
 from celltwin.twin.spelling import Place
 from celltwin.twin.units import format_span, parse_span_ms
@@ -27,6 +27,7 @@ _BETWEEN_CARRIERS = (
     "a2_threshold_dbm a4_threshold_dbm a5_threshold1_dbm a5_threshold2_dbm imlb_load imlb_target_dbm "
     "reselection_priority"
 )
+_NO_TABLE = "network.sites names no site table"
 _USUAL_WALLS_DB = 20  # What penetration_db is when it is not given, and what version 1 wrote out.
 _NAMED_IN_A_NOTE, _NAMED_CELLS = 4, 8
 
@@ -40,6 +41,8 @@ class Idle(NamedTuple):
     """The keys that make it so. If a later file or --set gives one of these, it is not refused."""
     mild: bool = False
     """It may just describe the network, so it is refused only where it is laid over its causes."""
+    fatal: bool = False
+    """To go on would do the opposite of what it says, so nothing excuses it."""
 
     @property
     def key(self) -> str:
@@ -132,7 +135,7 @@ def _network(blueprint: "Blueprint") -> Iterator[Idle]:
     network, layout = blueprint.scenario.network, blueprint.layout
     table = _Table(network, "network")
     if not isinstance(network.sites, str):
-        yield from table.idle("area columns", "network.sites names no site table", "sites")
+        yield from table.idle("area columns", _NO_TABLE, "sites")
     if not isinstance(network.sites, int) and network.site_distance_m not in layout.spacing_m:
         yield from table.idle("site_distance_m", "the sites have places of their own", "sites", mild=True)
     if network.height_m not in layout.height_m:
@@ -190,18 +193,21 @@ def _carriers(blueprint: "Blueprint") -> Iterator[Idle]:
     if len(layout.carrier_names) == 1:
         keys = "higher_priority_dbm serving_low_dbm lower_priority_dbm t320"
         yield from _Table(scenario.rrc, "rrc").idle(keys, "there is one carrier", _CARRIERS, SITES, mild=True)
-    if scenario.carriers == Scenario().carriers:
-        return
-    present = blueprint.find_carriers(scenario.carriers, "carriers")
+    if not layout.from_table:
+        yield from _Table(scenario.network, "network").idle("retuned", _NO_TABLE, "sites")
+    present, usual = blueprint.find_carriers(scenario.carriers, "carriers"), Scenario().carriers
     for name, carrier in scenario.carriers.items():
+        if carrier == usual.get(name):
+            continue
         if name not in present:
             yield Idle((*_CARRIERS, name), _only_carriers(blueprint), (SITES,), mild=True)
             continue
         bands = {layout.plans[c].band for c in np.flatnonzero(layout.carrier == present[name]).tolist()}
-        for key in ("frequency_mhz", "bandwidth_mhz"):
-            if getattr(carrier, key) not in (own := sorted({getattr(band, key) for band in bands})):
+        for key in BAND_KEYS:
+            own = sorted({getattr(band, key) for band in bands})
+            if getattr(carrier, key) not in (None, *own):
                 given = " and ".join(f"{mhz:g}" for mhz in own)
-                reason = f"the site table gives {name} {given} MHz. To change that, edit the table's {key}"
+                reason = f"the site table gives {name} {given} MHz. To change that, give this key with --set"
                 yield Idle((*_CARRIERS, name, key), reason, (SITES,), mild=True)
 
 
@@ -264,8 +270,8 @@ def _groups(blueprint: "Blueprint") -> Iterator[Idle]:
 
 def _bands(blueprint: "Blueprint", group: Group, table: _Table) -> Iterator[Idle]:
     if not (bands := set(blueprint.find_carriers(group.bands, "bands").values())):
-        # No later layer excuses this, since the UEs would get bands that they are said to lack.
-        yield from table.idle("bands", f"{_only_carriers(blueprint)}, so these UEs would use any band")
+        reason = f"{_only_carriers(blueprint)}, so these UEs would use any band"
+        yield from (one._replace(fatal=True) for one in table.idle("bands", reason))
     camped = {
         c for name, c in blueprint.find_carriers(group.camping, "camping").items() if group.camping[name]
     }
@@ -284,7 +290,11 @@ def _demand(blueprint: "Blueprint") -> Iterator[Idle]:
         yield from table.idle(" ".join(type(demand).model_fields), _no_traffic("ftp"), _UES, mild=True)
     if not demand.trace:
         reason = "there is no trace. Give demand.trace or --trace"
-        yield from table.idle("replay column days date_order normalise", reason, "trace")
+        yield from table.idle("replay column days date_order normalise volumes_as_mbps", reason, "trace")
+    elif demand.normalise:
+        yield from table.idle("volumes_as_mbps", "demand.normalise is true", "normalise")
+    elif demand.volumes_as_mbps and not trace_of(demand).is_volume:
+        yield from table.idle("volumes_as_mbps", "the trace holds no volumes", "trace", "column")
     own_curve, varies = np.zeros(len(layout.sector_names), bool), False
     for number, area in enumerate(demand.areas):
         own_curve[layout.select_sectors(area.sectors, "demand.areas")] |= bool(

@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from celltwin.data.errors import InputError, nearest_choice
-from celltwin.twin.scenario import MOST_CARRIERS, MOST_CELLS, PRBS_BY_BANDWIDTH_MHZ, Network, Scenario, Site
+from celltwin.twin.scenario import (
+    BAND_KEYS,
+    MOST_CARRIERS,
+    MOST_CELLS,
+    PRBS_BY_BANDWIDTH_MHZ,
+    Network,
+    Scenario,
+    Site,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +65,7 @@ class Layout:
     def __init__(self, plans: Sequence[CellPlan], network: Network, notes: Sequence[str] = ()) -> None:
         if len(plans) > MOST_CELLS:
             raise InputError(f"network.sites: {len(plans):,} cells are over the limit of {MOST_CELLS:,}.")
-        self.plans, self.notes = plans, tuple(notes)
+        self.plans, self.notes = plans, tuple(dict.fromkeys(notes))
         self.cell_names = [plan.name for plan in plans]
         self.cell_index = {name: index for index, name in enumerate(self.cell_names)}
         if len(self.cell_index) < len(plans):
@@ -161,9 +169,9 @@ class Layout:
 
 def lay_out(scenario: Scenario) -> Layout:
     network = scenario.network
-    bands = {name: Band(name, c.frequency_mhz, c.bandwidth_mhz) for name, c in scenario.carriers.items()}
     if isinstance(network.sites, str):
-        return _from_table(Path(network.sites), network, bands)
+        return _from_table(Path(network.sites), scenario)
+    bands = _declared_bands(scenario)
     if isinstance(network.sites, int) and 3 * network.sites * len(bands) > MOST_CELLS:
         raise InputError(
             f"network.sites: {network.sites:,} sites are over the limit of {MOST_CELLS:,} cells."
@@ -231,10 +239,11 @@ def _spacing_m(site_m: NDArray[np.complex128], alone_m: float) -> NDArray[np.flo
     return spacing_m
 
 
-def _from_table(path: Path, network: Network, bands: dict[str, Band]) -> Layout:
+def _from_table(path: Path, scenario: Scenario) -> Layout:
     """A row that names no carrier stands for a cell on each of the scenario's."""
     from celltwin.data.sites import read_sites
 
+    network = scenario.network
     table = read_sites(path, network.area, columns=network.columns)
     cells, notes = table.cells.copy(), list(table.notes)
     defaults = {"azimuth_deg": "spread evenly", "height_m": "from network.height_m"}
@@ -246,10 +255,10 @@ def _from_table(path: Path, network: Network, bands: dict[str, Band]) -> Layout:
     even_deg = 60 + 360 * number / cells.groupby("site")["sector"].transform("nunique")
     cells["azimuth_deg"] = cells["azimuth_deg"].fillna(even_deg % 360)
     cells["height_m"] = cells["height_m"].fillna(network.height_m)
-    plans = []
+    plans, bands = [], {} if cells["carrier"].ne("").all() else _declared_bands(scenario)
     for row in cells.to_dict("records"):
         given = {key: row[key] for key in ("tilt_deg", "tx_power_dbm") if not math.isnan(row[key])}
-        own = [_band_of(row, bands, path)] if row["carrier"] else list(bands.values())
+        own = [_band_of(row, scenario, path, notes)] if row["carrier"] else list(bands.values())
         for band in own:
             name = row["cell"] if len(own) == 1 else f"{row['cell']}-{band.name}"
             place = complex(row["x_m"], row["y_m"]), row["azimuth_deg"], row["height_m"]
@@ -268,20 +277,32 @@ def _from_table(path: Path, network: Network, bands: dict[str, Band]) -> Layout:
     return Layout([replace(plan, band=renamed.get(plan.band, plan.band)) for plan in plans], network, notes)
 
 
-def _band_of(row: dict[Any, Any], bands: dict[str, Band], path: Path) -> Band:
-    declared = next(
-        (band for band in bands.values() if band.name.casefold() == row["carrier"].casefold()), None
-    )
-    frequency_mhz, bandwidth_mhz = row["frequency_mhz"], row["bandwidth_mhz"]
-    if math.isnan(frequency_mhz):
-        if declared is None:
-            raise InputError(
-                f"{path}: carrier {row['carrier']!r} has no frequency. Add a band, EARFCN or frequency "
-                f"column, or a [carriers.{row['carrier']}] table to the scenario."
-            )
-        frequency_mhz = declared.frequency_mhz
-    if declared and abs(declared.frequency_mhz / frequency_mhz - 1) > 0.1:
-        declared = None  # The same name for another band.
-    if math.isnan(bandwidth_mhz):
-        bandwidth_mhz = declared.bandwidth_mhz if declared else _DEFAULT_BANDWIDTH_MHZ
-    return Band(declared.name if declared else row["carrier"], frequency_mhz, bandwidth_mhz)
+def _declared_bands(scenario: Scenario) -> dict[str, Band]:
+    bands = {}
+    for name, carrier in scenario.carriers.items():
+        if carrier.frequency_mhz is None or carrier.bandwidth_mhz is None:
+            key = BAND_KEYS[carrier.frequency_mhz is not None]
+            raise InputError(f"carriers.{name}.{key}: is required, since no site table gives it.")
+        bands[name] = Band(name, carrier.frequency_mhz, carrier.bandwidth_mhz)
+    return bands
+
+
+def _band_of(row: dict[Any, Any], scenario: Scenario, path: Path, notes: list[str]) -> Band:
+    """The table's values, but for those that it lacks and those in `network.retuned`."""
+    name = next((one for one in scenario.carriers if one.casefold() == row["carrier"].casefold()), "")
+    retuned = [key.casefold() for key in scenario.network.retuned]
+    declared = {key: mhz for key in BAND_KEYS if name and (mhz := getattr(scenario.carriers[name], key))}
+    winning = {key: mhz for key, mhz in declared.items() if f"{name}.{key}".casefold() in retuned}
+    given = {key: row[key] for key in BAND_KEYS if not math.isnan(row[key])}
+    if not (frequency_mhz := (declared | given | winning).get("frequency_mhz")):
+        raise InputError(
+            f"{path}: carrier {row['carrier']!r} has no frequency. Add a band, EARFCN or frequency "
+            f"column, or carriers.{row['carrier']}.frequency_mhz to the scenario."
+        )
+    if abs(declared.get("frequency_mhz", frequency_mhz) / frequency_mhz - 1) > 0.1:
+        name, declared = "", {}  # The same name for another band.
+    for key, mhz in winning.items():
+        if given.get(key, mhz) != mhz:
+            notes.append(f"carriers.{name}.{key} = {mhz:g} takes the place of {given[key]:g}.")
+    bandwidth_mhz = (declared | given | winning).get("bandwidth_mhz", _DEFAULT_BANDWIDTH_MHZ)
+    return Band(name or row["carrier"], frequency_mhz, bandwidth_mhz)

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +16,7 @@ from pydantic import ValidationError
 from celltwin.data.errors import InputError, nearest_choice
 from celltwin.data.text import decode, read_bytes
 from celltwin.twin import inputs
-from celltwin.twin.scenario import FORMAT_VERSION, Input, Scenario
+from celltwin.twin.scenario import BAND_KEYS, FORMAT_VERSION, Input, Scenario, Timed
 from celltwin.twin.spelling import Place, canonical, explain
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ Raw = dict[str, Any]
 
 MOST_SCENARIO_BYTES = 50 * 10**6
 _TYPED = "--set"
+_START, _NORMALISE, _RETUNED = ("start",), ("demand", "normalise"), ("network", "retuned")
 _BUNDLED = Path(str(files("celltwin.scenarios")))
 
 
@@ -77,12 +79,14 @@ def load_scenario(
     label = layers[-1].label
     layers += [_layer(_TYPED, canonical(_nested(*one), Scenario, _TYPED), Path()) for one in changes.items()]
     raw = _migrated(reduce(_merged, (layer.raw for layer in layers), Raw()), layers)
-    scenario = _validated(raw, layers, label)
+    scenario = _after_start(_retuned(_validated(raw, layers, label), layers), layers)
     for place, path in inputs.named_in(raw):
         layer = layers[_last_to_give(place, layers)]
         if path in layer.inputs:
             inputs.check_unchanged(Path(path), layer.inputs[path], layer.label, ".".join(place))
     try:
+        scenario = _after_trace(scenario, layers, source.inputs if isinstance(source, Scenario) else {})
+        scenario = _with_bands_of_version_1(scenario, layers)
         idle = blueprint_of(scenario).idle
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
@@ -203,6 +207,72 @@ def _migrated(raw: Raw, layers: list[Layer]) -> Raw:
     return raw
 
 
+def _with_bands_of_version_1(scenario: Scenario, layers: list[Layer]) -> Scenario:
+    """There, a group whose bands were all absent used any."""
+    from celltwin.twin.blueprint import blueprint_of
+    from celltwin.twin.inherited import with_caveat
+
+    for one in blueprint_of(scenario).idle:
+        if one.fatal and layers[_last_to_give(one.place, layers)].version == 1:
+            ues = scenario.ues | {one.place[1]: scenario.ues[one.place[1]].model_copy(update={"bands": []})}
+            scenario = with_caveat(scenario, f"{one.key} is left out: {one.reason}.", ues=ues)
+    return scenario
+
+
+def _retuned(scenario: Scenario, layers: list[Layer]) -> Scenario:
+    """A carrier's values win over a site table's, unless they were there before the table was named."""
+    if not isinstance(scenario.network.sites, str):
+        return scenario
+    retuned = dict.fromkeys(scenario.network.retuned)
+    for name, key in product(scenario.carriers, BAND_KEYS):
+        place = ("carriers", name, key)
+        if getattr(scenario.carriers[name], key) and _rank(place, layers) >= _rank(inputs.SITES, layers):
+            layer = layers[_last_to_give(place, layers)]
+            # A scenario that was written out has all its layers in one, so its own list must tell.
+            if layer.version > 1 and not _holds(layer.raw, _RETUNED):
+                retuned[f"{name}.{key}"] = None
+    network = scenario.network.model_copy(update={"retuned": list(retuned)})
+    return scenario.model_copy(update={"network": network})
+
+
+def _after_start(scenario: Scenario, layers: list[Layer]) -> Scenario:
+    """Changes and events that were timed from another start are kept in their place, or else named."""
+    from celltwin.twin.inherited import with_moved_spans_named, with_shutdowns_dated
+
+    moved: list[str] = []
+    for place in (("changes",), ("demand", "events")):
+        if not 0 <= (rank := _rank(place, layers)) < _rank(_START, layers):
+            continue
+        raw = reduce(_merged, (layer.raw for layer in layers[: rank + 1]), Raw())
+        before = _validated({key: raw[key] for key in ("start", "duration") if key in raw}, [], "scenario")
+        if before.start == scenario.start:
+            continue
+        if place == ("changes",) and before.start and scenario.demand.trace and _is_calibration(layers[rank]):
+            scenario = with_shutdowns_dated(scenario, before.start, before.duration_ms)
+        timed: Sequence[Timed] = reduce(getattr, place, scenario)  # type: ignore[assignment]
+        moved += [".".join((*place, str(n))) for n, one in enumerate(timed) if isinstance(one.at, int)]
+    return with_moved_spans_named(scenario, moved)
+
+
+def _after_trace(scenario: Scenario, layers: list[Layer], read: Mapping[str, Input]) -> Scenario:
+    """`normalise = false` was meant for the trace beside it, and another's values may be in any unit."""
+    from celltwin.twin.inherited import with_units_checked
+
+    demand, rank = scenario.demand, _rank(inputs.TRACE, layers)
+    if demand.normalise or not demand.trace or _rank(_NORMALISE, layers) >= rank:
+        return scenario
+    for layer in layers[:rank]:
+        if path := dict(inputs.named_in(layer.raw)).get(inputs.TRACE):
+            known = layer.inputs.get(path) or read.get(path)
+            if inputs.digest(Path(demand.trace)) == (known.sha256 if known else inputs.digest(Path(path))):
+                return scenario  # It has only moved.
+    return with_units_checked(scenario, calibrated=any(map(_is_calibration, layers)))
+
+
+def _is_calibration(layer: Layer) -> bool:
+    return str(layer.raw.get("description")).startswith("Calibrated to ")
+
+
 def _validated(raw: Raw, layers: list[Layer], label: str) -> Scenario:
     try:
         return Scenario.model_validate(raw)
@@ -215,17 +285,22 @@ def _validated(raw: Raw, layers: list[Layer], label: str) -> Scenario:
 
 def _excuse_or_refuse(idle: "Idle", layers: list[Layer]) -> None:
     """A key without effect is a mistake of whoever gave it, unless that only came about later."""
-    first_typed = sum(layer.label != _TYPED for layer in layers)  # The order of these means nothing.
-    last = _last_to_give(idle.place, layers)
-    given = min(last, first_typed)
-    caused = min(max([0, *(_last_to_give(cause, layers) for cause in idle.causes)]), first_typed)
+    start = f"{layers[_last_to_give(idle.place, layers)].label}: {idle.key} has no effect: {idle.reason}."
+    if idle.fatal:
+        raise InputError(f"{start} Name one of those, or remove the key.")
+    given = _rank(idle.place, layers)
+    caused = max([0, *(_rank(cause, layers) for cause in idle.causes)])
     if given < caused + idle.mild:
         return
     if not any(layer.version == 1 or idle.key.casefold() in layer.unused for layer in layers[given:]):
         raise InputError(
-            f"{layers[last].label}: {idle.key} has no effect: {idle.reason}. "
-            f'To go on without its effect, remove the key or set unused = ["{idle.key}"].'
+            f'{start} To go on without its effect, remove the key or set unused = ["{idle.key}"].'
         )
+
+
+def _rank(place: Place, layers: list[Layer]) -> int:
+    """As `_last_to_give`, but all of --set is one layer, since its order means nothing."""
+    return min(_last_to_give(place, layers), sum(layer.label != _TYPED for layer in layers))
 
 
 def _last_to_give(place: Place, layers: list[Layer]) -> int:

@@ -16,12 +16,18 @@ LONGEST_ROUTE_M = 5_000_000
 _QUICKEST_LEG_S = 0.02  # On average. Kernels walk every leg, and count those of the longest run in 31 bits.
 PRBS_BY_BANDWIDTH_MHZ = {1.4: 6, 3.0: 15, 5.0: 25, 10.0: 50, 15.0: 75, 20.0: 100}
 _DEFAULT_CARRIERS: Any = {"L2000": {"frequency_mhz": 2000, "bandwidth_mhz": 10}}
+BAND_KEYS = ("frequency_mhz", "bandwidth_mhz")
 DEFAULT_START = datetime(2024, 3, 4)
 
 
 def _listed(value: Any) -> Any:
     values = value if isinstance(value, list | tuple) else [value]
     return [str(one) if isinstance(one, date) else one for one in values]
+
+
+def _spelt(value: Any) -> Any:
+    """Sites and cells are often known by a number."""
+    return str(value) if type(value) is int else value
 
 
 def _one_or_24(values: list[float]) -> list[float]:
@@ -47,7 +53,8 @@ def _span(default: str, key: str, **limits: Any) -> Any:
     return Field(default, alias=key, **limits)
 
 
-Names = Annotated[list[str], BeforeValidator(_listed)]
+Name = Annotated[str, BeforeValidator(_spelt)]
+Names = Annotated[list[Name], BeforeValidator(_listed)]
 SomeNames = Annotated[Names, Field(min_length=1)]
 Weight = Annotated[float, Field(ge=0, le=1e9)]
 Hourly = Annotated[
@@ -65,7 +72,7 @@ Pattern = Literal["flat", "office", "residential", "station", "mall"]
 class Site(Section):
     """A mast placed by hand."""
 
-    name: str
+    name: Name
     x_m: Metres
     y_m: Metres
     height_m: float | None = Field(None, ge=0, le=1000)
@@ -87,6 +94,8 @@ class Network(Section):
     """Keep only this part of a site table: west, south, east, north, in the table's own coordinates."""
     columns: dict[str, str] = {}
     """Which column of a site table holds what, as in `{ azimuth_deg = "ANT_DIR" }`."""
+    retuned: Names = []
+    """Keys of `carriers` that win over the site table, as `"B3.bandwidth_mhz"`. It is filled in for you."""
     site_distance_m: float = Field(500.0, ge=20, le=50_000)
     """Between neighbouring sites of the grid. Elsewhere, it sizes the sectors of a site that stands alone."""
     wrap_around: bool = True
@@ -101,9 +110,10 @@ class Network(Section):
 class Carrier(CellSettings):
     """A band on which every sector has a cell. It also takes any cell setting."""
 
-    frequency_mhz: float = Field(ge=400, le=7000)
-    bandwidth_mhz: Annotated[float, AfterValidator(_lte_bandwidth)]
-    """1.4, 3, 5, 10, 15 or 20."""
+    frequency_mhz: float | None = Field(None, ge=400, le=7000)
+    """Required, unless a site table has this carrier."""
+    bandwidth_mhz: Annotated[float, AfterValidator(_lte_bandwidth)] | None = None
+    """1.4, 3, 5, 10, 15 or 20. Required likewise."""
 
 
 class Antenna(Section):
@@ -298,7 +308,7 @@ class Area(Section):
 
     sectors: SomeNames
     pattern: Pattern | None = None
-    trace_cell: str | None = None
+    trace_cell: Name | None = None
     """Or the cell, square or column of the trace to follow."""
     scale: float = Field(1.0, ge=0, le=1000)
 
@@ -346,7 +356,7 @@ class Demand(Section):
     """A file to replay in place of the pattern. It loops if the run is longer."""
     replay: Literal["calendar", "plain"] = "calendar"
     """`calendar` loops by weekday and time of day, and shapes daily values. `plain` just runs end to end."""
-    column: str | None = None
+    column: Name | None = None
     """The trace's column that holds demand, if its name does not tell."""
     days: Names = []
     """Replay only these days of the trace, one after another."""
@@ -354,6 +364,8 @@ class Demand(Section):
     """For a trace whose dates could be either."""
     normalise: bool = True
     """Scale the trace so that its busiest hour is level 1. If false, its values are the levels."""
+    volumes_as_mbps: bool = False
+    """If not normalised, a trace of volumes gives its Mbit/s as levels, as a calibration needs."""
     scale: float = Field(1.0, ge=0, le=1000)
     """Multiplies all demand: 1.4 is 40 % more traffic."""
     areas: list[Area] = []
@@ -364,7 +376,7 @@ class Role(Section):
     """A seat for one controller."""
 
     cells: Names = []
-    """Names of cells, sectors, sites or carriers, with * and ?. By default, the first sector."""
+    """Names of cells, sectors, sites or carriers, with * and ?. By default, the first sector in focus."""
     period_ms: PositiveSpan = _span("1h", "period")
     settings: Names = []
     """What it may set. By default, `iot_rate` for the role `hvft` and all the rest for any other."""

@@ -93,8 +93,6 @@ def explain(error: ValidationError) -> tuple[Place, str]:
     )
     if kind == "value_error":
         return place, problem["msg"].removeprefix("Value error, ")
-    if kind == "missing" and place[0] == "carriers":
-        return place, f"is required. For a carrier of a site table, give settings under cells.{place[1]}"
     if kind == "missing":
         return (place[:-1], "has too few values") if isinstance(loc[-1], int) else (place, "is required")
     if kind == "too_long":

@@ -35,6 +35,8 @@ FILES = {
         f"0{day}/03/2025 {hour:02}:00,{day + hour},{30 - hour}\n" for day in (3, 4) for hour in range(24)
     ),
     "low.csv": "cell,site,x_m,y_m,band,frequency_mhz,bandwidth_mhz\na,P,0,0,low,800,5\n",
+    "wide.csv": "cell,site,x_m,y_m,band,frequency_mhz,bandwidth_mhz\na,P,0,0,low,800,10\n",
+    "volumes.csv": "time,dl_volume_mb\n2025-03-03 00:00,9\n2025-03-03 00:01,8\n2025-03-03 00:02,7\n",
     "cells.csv": "time,cell,demand\n"
     + "".join(f"2025-03-03 0{hour}:00,{cell},{n}\n" for hour in range(4) for cell, n in (("x", 1), ("y", 5))),
 }
@@ -200,6 +202,8 @@ CASES = {
     "demand.days": ("2025-03-04", TRACE),
     "demand.date_order": ("mdy", TRACE | {"start": "2025-03-04"}),
     "demand.normalise": (False, TRACE),
+    "demand.volumes_as_mbps": (True, {"demand.trace": "@/volumes.csv", "demand.normalise": False}),
+    "network.retuned": ("low.bandwidth_mhz", {"network.sites": "@/wide.csv", "carriers.high": False}),
     "demand.scale": (2,),
     "demand.areas.0.sectors": ("S1-2", AREA),
     "demand.areas.0.pattern": ("office", AREA),
@@ -275,8 +279,8 @@ IDLE = [
     ("settings.imlb_load settings.imlb_target_dbm cells.low.reselection_priority", ONE_CARRIER),
     ("settings.tx_power_dbm", {"carriers.low.tx_power_dbm": 40, "carriers.high.tx_power_dbm": 43}),
     ("carriers.low.tilt_deg", {"cells.S1.tilt_deg": 9}),
-    ("carriers.low.frequency_mhz carriers.low.bandwidth_mhz", {"network.sites": "@/low.csv"} | ONE_CARRIER),
-    ("ues.a.camping ues.a.bands", {"network.sites": "@/low.csv", "unused": "carriers.high"}),
+    ("network.retuned demand.volumes_as_mbps", {}),
+    ("ues.a.camping", {"network.sites": "@/low.csv", "unused": "carriers.high"}),
     ("ues.a.camping", {"ues.a.bands": "low"}),
     ("ues.a.sectors", HOTSPOTS),
     ("ues.a.speed_mps", STATIC),
