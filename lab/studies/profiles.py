@@ -5,6 +5,7 @@ from datetime import timedelta
 import pandas as pd
 import pyarrow as pa
 
+from celltwin.data.spread import is_counted
 from celltwin.lab.results import interval_ms
 from celltwin.twin.engine import Twin
 from celltwin.twin.units import MINUTE_MS
@@ -34,13 +35,15 @@ class Profile:
         cells = table.to_pandas().fillna({"user_throughput_mbps": 0})
         cells["user_mbit"] = cells["user_throughput_mbps"] * cells["active_users"]
         periods = cells.groupby("time")
-        controlled = cells[cells["cell"].isin(self._controlled)].groupby("time")
+        counts = is_counted(cells["user_throughput_mbps"], cells["on_share"])
+        controlled = cells[cells["cell"].isin(self._controlled) & counts].groupby("time")
         sums = periods[["user_mbit", "active_users", "offered_mb"]].sum()
         sums = sums.assign(
             prb_utilisation=periods["prb_utilisation"].mean(),
             lowest_cell_mbps=controlled["user_throughput_mbps"].min(),
             periods=1,
         )
+        sums["periods_on"] = sums["lowest_cell_mbps"].notna().astype(int)
         if self._step:
             sums = sums.groupby(sums.index - (sums.index - self._first) % self._step).sum()
         self._by_time.append(sums)
@@ -50,7 +53,7 @@ class Profile:
     def tables(self) -> tuple[pd.DataFrame, pd.Series]:
         """The network's figures in each period, and each cell's user throughput."""
         sums, (cells,) = pd.concat(self._by_time).groupby(level=0).sum(), self._by_cell
-        by_time = sums[["prb_utilisation", "lowest_cell_mbps"]].div(sums["periods"], axis=0)
+        by_time = sums[["prb_utilisation", "lowest_cell_mbps"]] / sums[["periods", "periods_on"]].to_numpy()
         by_time = by_time.assign(
             offered_mb=sums["offered_mb"], user_throughput_mbps=sums["user_mbit"] / sums["active_users"]
         )
