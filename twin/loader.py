@@ -249,7 +249,7 @@ def _after_start(scenario: Scenario, layers: list[Layer]) -> Scenario:
             continue
         if place == ("changes",) and before.start and scenario.demand.trace and _is_calibration(layers[rank]):
             scenario = with_shutdowns_dated(scenario, before.start, before.duration_ms)
-        timed: Sequence[Timed] = reduce(getattr, place, scenario)  # type: ignore[assignment]
+        timed: Sequence[Timed] = scenario.changes if place == ("changes",) else scenario.demand.events
         moved += [".".join((*place, str(n))) for n, one in enumerate(timed) if isinstance(one.at, int)]
     return with_moved_spans_named(scenario, moved)
 
