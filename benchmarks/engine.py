@@ -58,17 +58,17 @@ def main():
         time_text = f"{cost_us * span_ms / {'µs': 1, 'ms': 1e3, 's': 1e6}[unit.split()[0]]:.3g} {unit}"
         rows.append((work, time_text, f"{floors:,.2f}" if floors > 0.5 else f"1/{1 / floors:,.0f}", limit))
 
-    add("full-buffer, tti", us_per_ms("full-buffer", {}, 50_000, 1000), 1, "µs a TTI", "2")
+    add("full-buffer, tti", us_per_ms("full-buffer", {}, 50_000, 1000), 1, "µs a TTI", "1.6")
     busy_tti = BUSY | {"fidelity": "tti"}
-    add("macro-high, busy hour, tti", us_per_ms("macro-high", busy_tti, 60_000, 60_000), 1, "µs a TTI", "6")
+    add("macro-high, busy hour, tti", us_per_ms("macro-high", busy_tti, 60_000, 60_000), 1, "µs a TTI", "3")
     day_ms = 24 * HOUR_MS
-    add("macro-high, a day, flow", us_per_ms("macro-high", {}, day_ms, repeats=1), day_ms, "s a day", "1/25")
+    add("macro-high, a day, flow", us_per_ms("macro-high", {}, day_ms, repeats=1), day_ms, "s a day", "1/200")
     add(
         "its controlled sector",
         us_per_ms("macro-high", FOCUS, day_ms, repeats=9),
         HOUR_MS,
         "ms an hour",
-        "1/1,500",
+        "1/2,000",
     )
     windows = FOCUS | {"training_window": "1min"}
     add(
@@ -83,9 +83,15 @@ def main():
         small, large = (
             us_per_ms("macro-high", changes | {"network.sites": n}, span_ms, 20_000, 1) / n for n in (7, 61)
         )
-        rows.append((f"61 sites against 7, {fidelity}", f"{large / small:.2f} times per UE", "", "1.5 times"))
+        rows.append((f"61 sites against 7, {fidelity}", f"{large / small:.2f} times per UE", "", "1.3 times"))
+    mast = {"sites": [{"name": "A", "x_m": 0, "y_m": 0, "azimuths_deg": [0]}]}
+    few, many = (
+        us_per_ms({"fidelity": "flow", "network": mast, "ues": {"all": {"per_sector": n}}}, {}, HOUR_MS)
+        for n in (350, 3500)
+    )
+    rows.append(("3,500 UEs against 350 in one overloaded cell", f"{many / few:.0f} times", "", "20 times"))
     wall_s, peak_gb = command("macro-high", "--set", "network.sites=331", "--set", "duration=2h")
-    rows.append(("331 sites, two hours, the whole command", f"{peak_gb:.2f} GB, {wall_s:.0f} s", "", "4 GB"))
+    rows.append(("331 sites, two hours, the whole command", f"{peak_gb:.2f} GB, {wall_s:.0f} s", "", "2 GB"))
     rows.append(
         (
             "a whole run of 1 s, from start to report",

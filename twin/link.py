@@ -119,10 +119,10 @@ def _describe_air(air: Any, link: Link) -> None:
     best = np.maximum(np.searchsorted(mcs_db[usable], sinr_db) - 1, 0)
     air["mcs_of_db"] = best if link.fixed_mcs is None else link.fixed_mcs
     capacity = (0.5 + np.arange(len(air["db_of_capacity"]))) / state.STEPS_PER_BIT
-    air["db_of_capacity"] = 10 * np.log10(2**capacity - 1)
+    air["sinr_of_capacity"], air["db_of_capacity"] = 2**capacity - 1, 10 * np.log10(2**capacity - 1)
     # Block errors fall along a logistic curve that passes 10 % at the MCS's threshold.
     chance = (0.5 + np.arange(state.DECODE_DRAWS)) / state.DECODE_DRAWS
-    air["decode_luck_db"] = _WATERFALL_DB * np.log(9 * chance / (1 - chance)) if link.block_errors else 1e3
+    air["decode_margin_db"] = _WATERFALL_DB * np.log(9 * chance / (1 - chance)) if link.block_errors else 1e3
 
 
 def grid_tables(link: Link, bands: Sequence[Band]) -> tuple[Array, Array]:

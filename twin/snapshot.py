@@ -23,8 +23,11 @@ from celltwin.twin.state_checks import check_state, fields_of
 from celltwin.twin.world import world_of
 
 FORMAT, VERSION = "celltwin-snapshot", 2
-_RENAMED = {"block": {"ue": "link"}}
 _LIVE_TILT = "live_tilt"  # In the header. Without it, the file's tilts were never filled in.
+_RENAMED = {
+    "block": {"ue": "link", "gathered": "combined_sinr"},
+    "link": {"floor": "fixed_impairment", "rest": "far_interference"},
+}
 _FIXED_FIELDS = {
     "ue": ("group", "home", "stream", "traffic", "usual_carrier", "link"),
     "link": ("ue",),
@@ -136,6 +139,9 @@ def _opened(path: Path, header: dict[str, Any], saved: Mapping[str, Array]) -> t
     if changes_made < len(blueprint.changes) and blueprint.changes[changes_made][0] < tables["run"]["now_ms"]:
         raise ValueError("it has missed a scheduled change")
     check_state(tables, fresh)
+    link = tables["link"]  # The way back along the lists follows from the way forward, which is checked.
+    leading = np.flatnonzero(tables["ue"]["listed"][link["ue"]] & (link["next"] >= 0))
+    link["previous"][link["next"][leading]] = leading
     return scenario, Snapshot(blueprint, seed, changes_made, tables)
 
 
@@ -147,7 +153,7 @@ def _by_field(name: str, saved: Array, fresh: Array) -> Array:
     table[:] = fresh
     found |= {new: found[old] for old, new in _RENAMED.get(name, {}).items() if old in found}
     for field, values in fields_of(table):
-        if field in found and field not in _FIXED_FIELDS.get(name, ()):
+        if field in found and field not in ("to_cache_line", *_FIXED_FIELDS.get(name, ())):
             values[:] = found[field]
     return table
 

@@ -189,3 +189,21 @@ def test_each_carrier_has_its_own_air_interface(small):
         twin.run("2s")
     first, second, both = (twin.ue_readings()["delivered_bits"].reshape(2, -1) for twin in (*alike, mixed))
     assert (both[0] == first[0]).all() and (both[1] == second[1]).all() and (first[1] != second[1]).any()
+
+
+def test_a_crowded_cell_keeps_its_books_and_its_rate(tmp_path):
+    mast = {"sites": [{"name": "A", "x_m": 0, "y_m": 0, "azimuths_deg": [0]}]}
+    crowd = {"per_sector": 400, "movement": "random", "file_mb": 0.1, "patience": "10s"}
+    scenario = {"network": mast, "ues": {"all": crowd}, "link": {"scheduler": "round_robin"}}
+    flow, tti, strided = (Twin(scenario, {"fidelity": one}) for one in ("flow", "tti", "flow"))
+    meters = [Meter(twin, [0], ["dl_volume_mb", "active_users", "dropped_mb", "cqi"]) for twin in (flow, tti)]
+    for now_ms in range(0, 30_000, 97):
+        strided.run(now_ms)
+    strided.save(tmp_path / "twin.npz")
+    loaded = Twin.load(tmp_path / "twin.npz")
+    for twin in (flow, tti, loaded):
+        twin.run("1min")
+    assert everything(loaded) == everything(flow)
+    ues, (quick, full) = flow.ue_readings(), (meter.read()[:, 0] for meter in meters)
+    assert (ues["offered_bits"] == ues["delivered_bits"] + ues["queued_bits"] + ues["dropped_bits"]).all()
+    assert quick[1] > 200 and quick == pytest.approx(full, rel=0.1)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from celltwin.twin.kernels.books import relink, shift_gauge
+from celltwin.twin.kernels.accounting import relink, shift_gauge
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import credit
 from celltwin.twin.kernels.flow import count_air_time, unsettled_bits

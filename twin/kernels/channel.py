@@ -3,7 +3,7 @@
 import numpy as np
 
 from celltwin.twin.kernels.compiler import inline, kernel
-from celltwin.twin.kernels.lanes import (
+from celltwin.twin.kernels.simd import (
     Lanes,
     above,
     count,
@@ -33,7 +33,10 @@ def impairment_at(net: Net, link: Record, cell: Record, time_ms: int) -> Lanes:
     """Noise and interference over the signal, from the groups that each neighbour used in that TTI."""
     slot, band = time_ms & (HISTORY_MS - 1), net.grid[cell.grid].all_groups
     # Most neighbours use the whole band or none of it, and those add up without lanes.
-    level, partial = link.floor + link.rest * np.float32(net.carrier[cell.carrier].load), 0
+    level, partial = (
+        link.fixed_impairment + link.far_interference * np.float32(net.carrier[cell.carrier].load),
+        0,
+    )
     for k in range(HEARD):
         used = net.cell[link.heard_cell[k]].used[slot] & band
         level += link.heard[k] * np.float32(used == band)

@@ -12,6 +12,8 @@ from celltwin.twin.kernels.flow_link import tail_ms
 from celltwin.twin.kernels.state import CQI_MS, CQI_SUM, REVIEW_MS, USED_PARTS, WHOLE_BAND, Net, Record
 from celltwin.twin.kernels.timers import FILE, arm_ue
 
+_CROWD = 64
+
 
 @inline
 def unsettled_bits(net: Net, link: Record, elapsed_ms: int) -> int:
@@ -23,6 +25,26 @@ def count_air_time(net: Net, cell: Record, total: Record, elapsed_ms: int) -> No
     total[USED_PARTS] += int(np.float64(cell.activity) * WHOLE_BAND) * elapsed_ms
     total[CQI_MS] += cell.listed * elapsed_ms
     total[CQI_SUM] += cell.cqi_parts * elapsed_ms
+
+
+@inline
+def _settle_link(net: Net, cell: Record, link: Record, elapsed_ms: int) -> bool:
+    now_ms = net.run.now_ms
+    u, bits = np.int64(link.ue), unsettled_bits(net, link, elapsed_ms)
+    ue = net.ue[u]
+    flowed = link.carried_bits + link.bits_per_ms * elapsed_ms
+    link.carried_bits = flowed - int(flowed)
+    if 0 < link.tail_ms <= now_ms:
+        bits, link.tail_ms, link.burst_ms = min(1, bits_to_next_end(ue)), 0, now_ms
+    elif bits == ue.backlog_bits and bits:
+        link.last_bits = bits if now_ms - link.burst_ms == 1 else min(link.bits_per_ms / 2, bits)
+        wait_ms = tail_ms(net, link)
+        link.burst_ms = now_ms
+        if wait_ms:
+            link.last_bits = min(link.bits_per_ms, bits)
+            bits, link.tail_ms, link.bits_per_ms = bits - 1, now_ms + wait_ms, 0.0
+            arm_ue(net, u, FILE, min(link.tail_ms, ue.file_due_ms))
+    return deliver(net, u, cell, bits, int(link.last_bits), now_ms)
 
 
 @kernel
@@ -40,20 +62,23 @@ def settle(net: Net, cell: Record) -> bool:
     at = np.int64(cell.head)
     while at >= 0:
         link = net.link[at]
-        u, bits = np.int64(link.ue), unsettled_bits(net, link, elapsed_ms)
-        ue = net.ue[u]
-        flowed = link.carried_bits + link.bits_per_ms * elapsed_ms
-        link.carried_bits = flowed - int(flowed)
-        if 0 < link.tail_ms <= now_ms:
-            bits, link.tail_ms, link.burst_ms = min(1, bits_to_next_end(ue)), 0, now_ms
-        elif bits == ue.backlog_bits and bits:
-            link.last_bits = bits if now_ms - link.burst_ms == 1 else min(link.bits_per_ms / 2, bits)
-            wait_ms = tail_ms(net, link)
-            link.burst_ms = now_ms
-            if wait_ms:
-                link.last_bits = min(link.bits_per_ms, bits)
-                bits, link.tail_ms, link.bits_per_ms = bits - 1, now_ms + wait_ms, 0.0
-                arm_ue(net, u, FILE, min(link.tail_ms, ue.file_due_ms))
-        ended |= deliver(net, u, cell, bits, int(link.last_bits), now_ms)
+        ended |= _settle_link(net, cell, link, elapsed_ms)
         at = np.int64(link.next)
     return ended
+
+
+@inline
+def can_wait(net: Net, cell: Record) -> bool:
+    """In a crowd, one UE's coming or going hardly moves the others, and is not worth a pass over all."""
+    return cell.listed > _CROWD and cell.settled_ms < net.run.now_ms
+
+
+@kernel
+def settle_for(net: Net, link: Record) -> None:
+    """Before its UE's buffer changes. In a crowd this link alone is settled, and rests until a plan."""
+    cell = net.cell[link.cell]
+    if can_wait(net, cell):
+        _settle_link(net, cell, link, net.run.now_ms - cell.settled_ms)
+        link.bits_per_ms = 0.0
+    else:
+        settle(net, cell)

@@ -169,7 +169,7 @@ def _adapt(net: Net, link: Record, cell: Record, steady: float, reported: float)
 def look(net: Net, link: Record, cell: Record) -> None:
     """Takes the UE's SINR, with each neighbour busy or not as it is at this moment."""
     draw, air = busy_draw(net), net.air[cell.air]
-    steady = link.floor + link.rest * np.float32(net.carrier[cell.carrier].load)
+    steady = link.fixed_impairment + link.far_interference * np.float32(net.carrier[cell.carrier].load)
     prbs = cell.prbs * np.float32(net.grid[cell.grid].usable_share)
     # A small gap in a neighbour's band matters only to narrow blocks.
     whole = _NEARLY_ALL if cell.peak_bits < _alone(net, link).bits_per_ms else _MOST

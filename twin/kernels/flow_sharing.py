@@ -6,13 +6,14 @@ import numpy as np
 
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import bits_to_next_end
-from celltwin.twin.kernels.flow import settle
+from celltwin.twin.kernels.flow import can_wait, settle
 from celltwin.twin.kernels.flow_link import look, rates_of
 from celltwin.twin.kernels.radio import set_activity
 from celltwin.twin.kernels.state import IOT, NARROW_SHARE, NEVER, Net, Record
-from celltwin.twin.kernels.timers import arm_cell
+from celltwin.twin.kernels.timers import arm_cell, cell_due_ms
 
 _VISITOR_TICKS = 8
+_CROWD_WAIT_MS = 200
 _NO_PEAK_BITS = 1e6
 _SHORT_MS = 60
 """In a burst shorter than this, the part of its last TTI that it leaves to others is worth counting."""
@@ -145,6 +146,17 @@ def plan(net: Net, c: int) -> None:
             used, next_ms = used + more, min(next_ms, soonest_ms)
     set_activity(net, cell, min(used, 1.0))
     arm_cell(net, c, now_ms + max(math.ceil(next_ms), 1))
+
+
+@inline
+def replan(net: Net, c: int) -> None:
+    """The cell's links have changed."""
+    cell = net.cell[c]
+    if can_wait(net, cell):
+        arm_cell(net, c, min(cell_due_ms(net, c), net.run.now_ms + _CROWD_WAIT_MS))
+    else:
+        settle(net, cell)
+        plan(net, c)
 
 
 @kernel

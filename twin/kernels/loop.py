@@ -7,11 +7,12 @@ from celltwin.twin.kernels.cells import apply_settings, follow_demand, on_review
 from celltwin.twin.kernels.compiler import entry, inline
 from celltwin.twin.kernels.memory import open_net
 from celltwin.twin.kernels.radio import rsrp_dbm, set_activity
-from celltwin.twin.kernels.roaming import begin, on_measure_timer, recall, switch_on, wake_if_near
 from celltwin.twin.kernels.rrc import on_procedure_timer, start_handover
+from celltwin.twin.kernels.simd import prefetch
 from celltwin.twin.kernels.state import MOST_GROUPS, NEVER, ORDERED, PARKED, TTI, Net
 from celltwin.twin.kernels.timers import ARRIVAL, FILE, NUMBER_BITS, PER_UE, PROCEDURE, REVIEW, arm_cell
 from celltwin.twin.kernels.traffic import on_arrival_timer, on_file_timer, request
+from celltwin.twin.kernels.ue_lifecycle import begin, on_measure_timer, recall, switch_on, wake_if_near
 
 ADVANCE, BEGIN, APPLY_SETTINGS, DOWNLOAD, HAND_OVER, ZOOM, REFOCUS = range(7)
 JOURNAL_ENTRIES = 2**16
@@ -28,6 +29,7 @@ def _fire(net: Net, number: int) -> None:
     ue_timer = number - 1 - net.config.cells
     if ue_timer >= 0:
         u, timer = ue_timer // PER_UE, ue_timer % PER_UE
+        prefetch(net.ue[u])
         if timer == FILE:
             on_file_timer(net, u)
         elif timer == ARRIVAL and net.ue[u].phase == PARKED:

@@ -26,17 +26,16 @@ from numpy.typing import NDArray
 
 from celltwin.data.errors import InputError
 from celltwin.twin.kernels.compiler import intrinsic
-from celltwin.twin.kernels.state import SINGLE_ROW, TABLES
+from celltwin.twin.kernels.state import CACHE_LINE, SINGLE_ROW, TABLES
 
 _WORD = ir.IntType(64)
-_CACHE_LINE = 64
 
 
 def new_table(name: str, rows: int) -> NDArray[Any]:
     """A table of zeros that starts on a cache line."""
     size = rows * TABLES[name].itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(TABLES[name])
 
 

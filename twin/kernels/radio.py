@@ -68,8 +68,8 @@ def describe_link(net: Net, ue: Record, c: int, link: Record) -> None:
         others_mw += other_mw * min(net.cell[spot.cell[k]].prbs / cell.prbs, _ONE)
         link.heard_cell[k] = spot.cell[k]
         link.heard[k] = other_mw * (_ONE - idle) * per_signal
-    link.floor = (air.noise_mw + idle * others_mw) * per_signal
-    link.rest = spot.rest_mw * (_ONE - idle) * per_signal
+    link.fixed_impairment = (air.noise_mw + idle * others_mw) * per_signal
+    link.far_interference = spot.rest_mw * (_ONE - idle) * per_signal
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from celltwin.twin.kernels.books import reconcile
+from celltwin.twin.kernels.accounting import reconcile
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.journal import note
 from celltwin.twin.kernels.radio import loaded_sinr

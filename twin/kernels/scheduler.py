@@ -7,7 +7,7 @@ import numpy as np
 
 from celltwin.twin.kernels.channel import mean_over, report
 from celltwin.twin.kernels.compiler import inline
-from celltwin.twin.kernels.lanes import Lanes, above, count, equal, first, lane, load, spread, where
+from celltwin.twin.kernels.simd import Lanes, above, count, equal, first, lane, load, spread, where
 from celltwin.twin.kernels.state import (
     BEST_CQI,
     CQI_MS,
@@ -107,7 +107,7 @@ def _fill(net: Net, cell: Record, grid: Record, block: Record, at: int, groups: 
             spare &= spare - 1
         groups &= ~spare
     block.link, block.epoch, block.groups, block.bits = at, link.epoch, groups, bits
-    block.mcs, block.rank, block.prbs, block.attempts, block.gathered = (
+    block.mcs, block.rank, block.prbs, block.attempts, block.combined_sinr = (
         mcs,
         link.rank,
         _prbs(grid, groups),

@@ -8,6 +8,7 @@ Net = Any
 """Inside a kernel, the tables below by name: `net.ue[u].cell`, `net.run.now_ms`."""
 Record = Any
 
+CACHE_LINE = 64
 LANES = 32
 """Resource-block groups are worked on all at once, as this many lanes. LTE has at most 25."""
 HEARD = 8
@@ -92,6 +93,12 @@ def _record(**fields: Any) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
+def _lined(**fields: Any) -> np.dtype[np.void]:
+    """A record of whole cache lines, so that fields which are listed together are fetched together."""
+    spare = -_record(**fields).itemsize % CACHE_LINE
+    return _record(**fields, to_cache_line=("u1", spare))
+
+
 CONFIG = _record(
     cells="i8", ues="i8", carriers="i8", timer_leaves="i8", focused="?",
     near_focus_m="f8",  # This near to the focus, a parked UE still has its sessions.
@@ -118,9 +125,10 @@ AIR = _record(
     noise_mw="f4", idle_interference="f4", reference_share="f4", top_sinr="f4",
     cqi_sinr=("f4", 15), cqi_efficiency=("f4", 15), mcs_db=("f4", 29),
     db_of_capacity=("f4", STEPS_PER_BIT * MOST_BITS + 1),
+    sinr_of_capacity=("f4", STEPS_PER_BIT * MOST_BITS + 1),
     db_of_efficiency=("f4", STEPS_PER_BIT * MOST_SYMBOL_BITS),
     cqi_of_efficiency=("u1", STEPS_PER_BIT * MOST_SYMBOL_BITS),
-    mcs_of_db=("u1", DB_STEPS), tbs_bits=("i4", (29, MOST_PRBS + 1)), decode_luck_db=("f4", DECODE_DRAWS),
+    mcs_of_db=("u1", DB_STEPS), tbs_bits=("i4", (29, MOST_PRBS + 1)), decode_margin_db=("f4", DECODE_DRAWS),
 )  # fmt: skip
 RUN = _record(now_ms="i8", fidelity="i8", key="u8", background_step="i8", scratch_db=("f4", HEARD))
 CARRIER = _record(air="i8", cell_share="f8", load="f8", top_priority="i8")
@@ -129,16 +137,15 @@ GRID = _record(
     usable_groups="i8", short_group="i8", short_by_prbs="i8", usable_share="f8", group_share="f8",
     first_fading_row="i8", fading_rows="i8", fading_step_per_mps="f8",
 )  # fmt: skip
-CELL = _record(
+CELL = _lined(
     # What neighbours read. `level` is the power of one resource element; `rank_dbm` adds the cell's offset.
     level_mw="f4", level_dbm="f4", rank_dbm="f4", activity="f4", busy_key="u8", busy_below="u8",
     prbs="f4", earlier_activity="f4", activity_ms="i8",  # What `activity` was before it last moved, and when
     flicker="f4",  # The chance that it starts to send between a neighbour's report and the block that follows
     depth="f4",  # The share of its band that it uses while it sends
-    used=("u4", HISTORY_MS),
+    cqi_parts="i8", turns="i8", used=("u4", HISTORY_MS),
     # The links that can be served, as a list through `link.next`
-    head="i4", listed="i4", blocks=("u1", HARQ_MS), settled_ms="i8", refresh_ms="i8", cqi_parts="i8",
-    turns="i8",
+    head="i4", listed="i4", blocks=("u1", HARQ_MS), settled_ms="i8", refresh_ms="i8",
     carrier="i4", grid="i4", air="i4",
     simulated="?", changed="u1", payload="f4", quality="f4", peak_bits="f4",
     seen_factor="f4",  # Of its bits, in its UEs' own throughput
@@ -154,11 +161,11 @@ CELL = _record(
 )  # fmt: skip
 TRIGGER = _record(due_ms="i8", target="i4", on="?")
 CURSOR = _record(number="i8", time_ms="i8", laps="i8", step="i8", level="f8")
-UE = _record(
+UE = _lined(
     # Bits. `own` ones are those that a user's process asked for; they go first.
-    backlog_bits="i8", own_bits="i8", delivered_bits="i8", seen_bits="f8", offered_bits="i8", key="u8",
-    traffic="u1", phase="u1", listed="?", downloading="?", cell="i4", link="i4", place="i4", group="i4",
-    own_mark_bits="i8", own_pending="?", queued_bits="i8", dropped_bits="i8", waited_ms="i8",
+    backlog_bits="i8", own_bits="i8", own_mark_bits="i8", delivered_bits="i8", seen_bits="f8",
+    offered_bits="i8", key="u8", traffic="u1", phase="u1", listed="?", downloading="?", cell="i4",
+    link="i4", place="i4", group="i4", own_pending="?", queued_bits="i8", dropped_bits="i8", waited_ms="i8",
     last_data_ms="i8", service_ms=("i8", 3),
     # What the counters were last told
     booked_cell="i4", booked_presence="u1", booked_waiting="u1", booked_seen="?", booked_rrc="u1",
@@ -179,19 +186,19 @@ UE = _record(
     usual_carrier="i1",  # Among carriers of equal priority it prefers this one
     top_carrier="i1", top_carrier_dbm="f4", top_carrier_until_ms="i8",
 )  # fmt: skip
-LINK = _record(
+LINK = _lined(
     reported=("f4", LANES),
     # Over the wanted signal: what never changes, the full load of each heard cell, and that of the rest
-    heard_cell=("u2", HEARD), heard=("f4", HEARD), floor="f4", rest="f4",
-    ue="i4", cell="i4", next="i4", epoch="i4", in_flight_bits="i8", report_ms="i8", turn="i8", passed_ms="i8",
-    fading_phase="i8", fading_step="i4", average_bits="f4", offset_db="f4", rank="i2", cqi="i2",
+    heard_cell=("u2", HEARD), heard=("f4", HEARD), fixed_impairment="f4", far_interference="f4",
+    ue="i4", next="i4",
+    in_flight_bits="i8", report_ms="i8", turn="i8", passed_ms="i8", fading_phase="i8", fading_step="i4",
+    average_bits="f4", offset_db="f4", rank="i2", cqi="i2", epoch="i4", cell="i4", previous="i4",
     # At `flow`. Until `tail_ms` the last bit of a download waits for a retransmission.
     rates="i4", sinr_step="i2", cqi_parts="i2", bits_per_ms="f8", carried_bits="f8", tail_ms="i8",
-    burst_ms="i8", back_off_db="f4", more_errors="f4", pace="f4",
-    need="f4", cap_bits="f4", last_bits="f4",
+    burst_ms="i8", back_off_db="f4", more_errors="f4", pace="f4", need="f4", cap_bits="f4", last_bits="f4",
 )  # fmt: skip
 BLOCK = _record(
-    link="i4", epoch="i4", groups="u4", bits="i4", capacity="f4", gathered="f4",
+    link="i4", epoch="i4", groups="u4", bits="i4", capacity="f4", combined_sinr="f4",
     mcs="u1", rank="u1", attempts="u1", prbs="u2"
 )  # fmt: skip
 GROUP = _record(

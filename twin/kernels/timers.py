@@ -43,3 +43,8 @@ def arm_ue(net: Net, u: int, timer: int, time_ms: int) -> None:
 @inline
 def due_ms(net: Net, u: int, timer: int) -> int:
     return net.timer[net.config.timer_leaves + 1 + net.config.cells + PER_UE * u + timer] >> NUMBER_BITS
+
+
+@inline
+def cell_due_ms(net: Net, c: int) -> int:
+    return net.timer[net.config.timer_leaves + 1 + c] >> NUMBER_BITS

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from celltwin.twin.kernels.books import catch_up, discard_in_flight
+from celltwin.twin.kernels.accounting import catch_up, discard_in_flight
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.draws import ARRIVAL as ARRIVAL_DRAW
 from celltwin.twin.kernels.draws import FILE_SIZE, PHASE, READING, around_one, uniform

@@ -1,16 +1,14 @@
 """Serving at the `tti` fidelity: every cell schedules, then every block is decoded or not."""
 
-import math
-
 import numpy as np
 
 from celltwin.twin.kernels.channel import capacity_over, fading_at, impairment_at
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import deliver
 from celltwin.twin.kernels.draws import DECODING, scramble
-from celltwin.twin.kernels.lanes import count, load
 from celltwin.twin.kernels.radio import busy_draw, is_busy, set_activity
 from celltwin.twin.kernels.scheduler import first_block, schedule
+from celltwin.twin.kernels.simd import count, load
 from celltwin.twin.kernels.state import (
     BLOCK_ERRORS,
     DECODE_DRAWS,
@@ -24,6 +22,7 @@ from celltwin.twin.kernels.state import (
 )
 
 _OFFSET_LIMIT_DB = np.float32(12)
+_DB_PER_OCTAVE = np.float32(10 * np.log10(2))
 _TOP_MCS = 28
 
 
@@ -71,13 +70,13 @@ def _transmit(net: Net, c: int, logged: bool) -> None:
         block = net.block[index]
         link = net.link[block.link]
         u = np.int64(link.ue)
-        sinr_db = air.db_of_capacity[np.uint32(block.capacity * np.float32(STEPS_PER_BIT))]
+        step = np.uint32(block.capacity * np.float32(STEPS_PER_BIT))
+        sinr_db, sinr = air.db_of_capacity[step], np.float32(0)
         if block.attempts:  # Chase combining adds the attempts' SINRs.
-            sinr_db = np.float32(10) * math.log10(
-                block.gathered + np.float32(10) ** (sinr_db / np.float32(10))
-            )
-        luck_db = air.decode_luck_db[scramble(net.ue[u].key, DECODING, now_ms) % np.uint64(DECODE_DRAWS)]
-        decoded = sinr_db + luck_db > air.mcs_db[block.mcs]
+            sinr = block.combined_sinr + air.sinr_of_capacity[step]
+            sinr_db = _DB_PER_OCTAVE * np.log2(sinr)
+        margin_db = air.decode_margin_db[scramble(net.ue[u].key, DECODING, now_ms) % np.uint64(DECODE_DRAWS)]
+        decoded = sinr_db + margin_db > air.mcs_db[block.mcs]
         if not block.attempts:
             cell.total[FIRST_BLOCKS] += 1
             cell.total[BLOCK_ERRORS] += not decoded
@@ -96,7 +95,7 @@ def _transmit(net: Net, c: int, logged: bool) -> None:
         elif block.attempts == air.max_transmissions:
             link.in_flight_bits -= block.bits  # RLC queues them again.
         else:
-            block.gathered = np.float32(10) ** (sinr_db / np.float32(10))
+            block.combined_sinr = sinr if block.attempts > 1 else air.sinr_of_capacity[step]
             net.block[start + failed] = block
             failed += 1
     cell.blocks[slot] = failed

@@ -8,9 +8,9 @@ import numpy as np
 from celltwin.twin.kernels.channel import FADING_STEP_BITS
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.draws import FADING, scramble
-from celltwin.twin.kernels.flow import settle
+from celltwin.twin.kernels.flow import can_wait, settle, settle_for
 from celltwin.twin.kernels.flow_link import look
-from celltwin.twin.kernels.flow_sharing import plan
+from celltwin.twin.kernels.flow_sharing import replan
 from celltwin.twin.kernels.journal import note
 from celltwin.twin.kernels.radio import describe_link
 from celltwin.twin.kernels.state import (
@@ -52,7 +52,13 @@ def shift_gauge(cell: Record, gauge: int, change: int, now_ms: int) -> None:
 def catch_up(net: Net, ue: Record) -> None:
     """Call this before changing the buffer of a UE that may be being served."""
     if ue.listed and net.run.fidelity == FLOW:
-        settle(net, net.cell[ue.booked_cell])
+        settle_for(net, net.link[ue.link])
+
+
+@inline
+def _settle_unless_crowded(net: Net, cell: Record) -> None:
+    if net.run.fidelity == FLOW and not can_wait(net, cell):
+        settle(net, cell)
 
 
 @kernel
@@ -60,12 +66,22 @@ def relink(net: Net, u: int) -> None:
     """The UE's radio conditions have changed."""
     ue = net.ue[u]
     if ue.listed:
-        catch_up(net, ue)
         link = net.link[ue.link]
+        _settle_unless_crowded(net, net.cell[link.cell])
         describe_link(net, ue, np.int64(link.cell), link)
         if net.run.fidelity == FLOW:
             look(net, link, net.cell[link.cell])
-            plan(net, np.int64(link.cell))
+            replan(net, np.int64(link.cell))
+
+
+@inline
+def follow_move(net: Net, u: int) -> None:
+    """For a listed UE. At `flow` a shared cell takes the move in at its next tick, with everyone else's."""
+    ue = net.ue[u]
+    if net.cell[ue.cell].listed > 1:
+        describe_link(net, ue, np.int64(ue.cell), net.link[ue.link])
+    else:
+        relink(net, u)
 
 
 @inline
@@ -82,10 +98,9 @@ def _unlist(net: Net, at: int) -> None:
     if cell.head == at:
         cell.head = link.next
     else:
-        before = net.link[cell.head]
-        while before.next != at:
-            before = net.link[before.next]
-        before.next = link.next
+        net.link[link.previous].next = link.next
+    if link.next >= 0:
+        net.link[link.next].previous = link.previous
     cell.listed -= 1
     ue.listed, link.tail_ms = False, 0
     discard_in_flight(link)
@@ -105,6 +120,8 @@ def _enlist(net: Net, at: int, c: int) -> None:
     link.report_ms, link.passed_ms, link.turn = 0, -1, cell.turns
     # A newcomer's average starts at a fair share, or proportional fair would give it the whole cell.
     link.average_bits = _TYPICAL_BITS_PER_PRB * grid.prbs / (cell.listed + 1)
+    if cell.head >= 0:
+        net.link[cell.head].previous = at
     link.next, cell.head = cell.head, at
     cell.listed += 1
     ue.listed = True
@@ -121,10 +138,9 @@ def reconcile(net: Net, u: int) -> None:
         if not servable or ue.cell != ue.booked_cell:
             _unlist(net, np.int64(ue.link))
         if flowing:
-            plan(net, np.int64(ue.booked_cell))
+            replan(net, np.int64(ue.booked_cell))
     if servable and not ue.listed:
-        if flowing:
-            settle(net, net.cell[ue.cell])
+        _settle_unless_crowded(net, net.cell[ue.cell])
         _enlist(net, np.int64(ue.link), np.int64(ue.cell))
         relink(net, u)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from celltwin.twin.kernels.books import relink
+from celltwin.twin.kernels.accounting import follow_move
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.draws import PLACE, scramble
 from celltwin.twin.kernels.journal import note
@@ -11,6 +11,7 @@ from celltwin.twin.kernels.mobility import drop, move
 from celltwin.twin.kernels.radio import spot_of
 from celltwin.twin.kernels.reselection import better_cell, drop_dedicated_priority, strongest_suitable
 from celltwin.twin.kernels.rrc import enter, next_sample_ms
+from celltwin.twin.kernels.simd import prefetch
 from celltwin.twin.kernels.state import (
     BORDER_M,
     BY_COVERAGE,
@@ -142,11 +143,13 @@ def on_measure_timer(net: Net, u: int) -> None:
     ue, now_ms = net.ue[u], net.run.now_ms
     if ue.move_ms <= now_ms:
         before = spot_of(net, ue, net.cell[ue.cell].carrier)
+        prefetch(before)
         move(net, ue)
+        prefetch(spot_of(net, ue, net.cell[ue.cell].carrier))
         if ue.phase == CONNECTED:
             carry_filter(net, ue, before)
         if ue.listed:
-            relink(net, u)
+            follow_move(net, u)
 
     if _far_from_focus(net, ue):
         if ue.phase != PARKED and not net.cell[ue.cell].simulated and can_pause(ue):

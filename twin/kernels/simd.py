@@ -12,7 +12,7 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from celltwin.twin.kernels.compiler import intrinsic
-from celltwin.twin.kernels.state import LANES
+from celltwin.twin.kernels.state import CACHE_LINE, LANES
 
 Lanes = Any
 
@@ -84,9 +84,9 @@ def prefetch(typing: Any, record: Any) -> Any:
         byte = ir.IntType(8).as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [byte, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(0, record.size, 64):
+        for offset in range(0, record.size, CACHE_LINE):
             line = builder.gep(builder.bitcast(args[0], byte), [_WORD(offset)])
-            builder.call(function, [line, _INT(0), _INT(2), _INT(1)])
+            builder.call(function, [line, _INT(0), _INT(3), _INT(1)])
 
     return types.none(record), emit
 
