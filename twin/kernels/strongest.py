@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from celltwin.twin.kernels.compiler import entry, inline
 from celltwin.twin.kernels.state import HEARD, SILENT_DB
 
-Floats, Ranks = NDArray[np.float32], NDArray[np.int32]
+Floats = NDArray[np.float32]
+Ranks = NDArray[np.int32]
 
 
 def pick_strongest(
