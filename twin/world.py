@@ -1,6 +1,6 @@
 """All that a scenario fixes, built once and shared by its twins: the kernels' tables at time zero."""
 
-from functools import lru_cache
+import threading
 from itertools import takewhile
 from typing import Any
 
@@ -16,6 +16,8 @@ from celltwin.twin.radio_map import beams_of, draw_map
 from celltwin.twin.rates import flow_rates
 from celltwin.twin.tables import Tables, blank_tables, write_settings
 from celltwin.twin.units import HOUR_MS, SECOND_MS
+
+MOST_KEPT_WORLDS, MOST_KEPT_SPOT_BYTES = 3, 600_000_000
 
 
 class World:
@@ -126,6 +128,17 @@ class World:
         tables["group"]["first_rates"] = speed * len(self.layout.grids) * state.MOST_SHARERS
 
 
-@lru_cache(3)
+_KEPT: dict[Blueprint, World] = {}
+"""The last used comes last."""
+_LOCK = threading.Lock()
+
+
 def world_of(blueprint: Blueprint) -> World:
-    return World(blueprint)
+    """The latest few are kept, and fewer if each has a large table of spots of its own."""
+    with _LOCK:
+        world = _KEPT[blueprint] = _KEPT.pop(blueprint) if blueprint in _KEPT else World(blueprint)
+        for older in list(_KEPT)[:-1]:
+            spot_bytes = sum({id(one.spots): one.spots.nbytes for one in _KEPT.values()}.values())
+            if len(_KEPT) > MOST_KEPT_WORLDS or spot_bytes > MOST_KEPT_SPOT_BYTES:
+                del _KEPT[older]
+        return world

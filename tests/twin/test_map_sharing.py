@@ -21,7 +21,7 @@ LARGE = {"network.sites": 169, "network.map_resolution_m": 20, "ues.all.per_sect
 
 def afresh(overrides):
     radio_map._drawn.cache_clear()
-    world.world_of.cache_clear()
+    world._KEPT.clear()
     return Twin(BASE, overrides)
 
 
@@ -105,6 +105,15 @@ def test_paths_beyond_the_memory_limit_are_traced_again(calls, monkeypatch):
     twin.set("S1", tilt_deg=5)
     assert calls["traced"] and spots(twin) == wanted
     assert 0 < path_gains._KEPT.size_bytes <= 300_000
+
+
+def test_worlds_with_large_maps_of_their_own_are_not_all_kept(monkeypatch):
+    first = afresh({}).world
+    monkeypatch.setattr(world, "MOST_KEPT_SPOT_BYTES", 1.5 * first.spots.nbytes)
+    Twin(BASE, {"demand.scale": 2})
+    assert Twin(BASE).world is first
+    tilted = Twin(BASE, {"settings.tilt_deg": 5}).world
+    assert list(world._KEPT.values()) == [tilted]
 
 
 def test_the_number_of_threads_changes_no_table(monkeypatch):

@@ -30,7 +30,7 @@ CHANGES = [{"at": "2s", "cells": cells} | tilt for cells, tilt in TILTS.items()]
 
 def afresh(overrides):
     radio_map._drawn.cache_clear()
-    world.world_of.cache_clear()
+    world._KEPT.clear()
     return Twin(STILL, overrides)
 
 
