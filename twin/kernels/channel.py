@@ -61,9 +61,9 @@ def mean_over(groups: int, lanes: Lanes) -> float:
 
 
 @inline
-def capacity_over(air: Record, groups: int, sinr: Lanes) -> float:
-    """The mean of log2(1 + SINR). The flat SINR with the same capacity is the effective one."""
-    return mean_over(groups, log2(at_most(sinr + spread(1), air.top_sinr)))
+def capacity_of(air: Record, sinr: Lanes) -> Lanes:
+    """log2(1 + SINR). The flat SINR with the same mean of this is the effective one."""
+    return log2(at_most(sinr + spread(1), air.top_sinr))
 
 
 @kernel
@@ -81,7 +81,7 @@ def report(net: Net, link: Record, cell: Record) -> None:
         sinr = where(-np.int64(two_carry_more), layer_sinr, sinr)
         link.rank += two_carry_more
     if not air.subband_cqi:
-        sinr = spread(np.exp2(capacity_over(air, band, sinr)) - 1)
+        sinr = spread(np.exp2(mean_over(band, capacity_of(air, sinr))) - 1)
     efficiency = spread(0)
     for cqi in range(15):
         efficiency = where(

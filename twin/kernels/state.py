@@ -198,8 +198,8 @@ LINK = _lined(
     burst_ms="i8", back_off_db="f4", more_errors="f4", pace="f4", need="f4", cap_bits="f4", last_bits="f4",
 )  # fmt: skip
 BLOCK = _record(
-    link="i4", epoch="i4", groups="u4", bits="i4", capacity="f4", combined_sinr="f4",
-    mcs="u1", rank="u1", attempts="u1", prbs="u2"
+    link="i4", epoch="i4", groups="u4", bits="i4", margin_db="f4", combined_sinr="f4",
+    mcs="u1", rank="u1", attempts="u1", prbs="u2", capacity_step="u2"
 )  # fmt: skip
 GROUP = _record(
     bands="i8", quality="f4", other_carriers_ms="i8",

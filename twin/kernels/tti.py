@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from celltwin.twin.kernels.channel import capacity_over, fading_at, impairment_at
+from celltwin.twin.kernels.channel import capacity_of, fading_at, impairment_at, mean_over
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import deliver
 from celltwin.twin.kernels.draws import DECODING, scramble
 from celltwin.twin.kernels.radio import busy_draw, is_busy, set_activity
 from celltwin.twin.kernels.scheduler import first_block, schedule
-from celltwin.twin.kernels.simd import count, load
+from celltwin.twin.kernels.simd import count, load, spread, where
 from celltwin.twin.kernels.state import (
     BLOCK_ERRORS,
     DECODE_DRAWS,
@@ -47,17 +47,24 @@ def _adapt(air: Record, link: Record, mcs: int, decoded: bool) -> None:
 
 @inline
 def _listen(net: Net, c: int) -> None:
-    """Apart from decoding, whose branches would stall this vector work."""
+    """Apart from decoding, whose branches would stall this vector work and these loads."""
     cell, now_ms, start = net.cell[c], net.run.now_ms, first_block(net, c)
-    grid = net.grid[cell.grid]
-    for index in range(start, start + cell.blocks[now_ms & (HARQ_MS - 1)]):
+    grid, air = net.grid[cell.grid], net.air[cell.air]
+    end = start + cell.blocks[now_ms & (HARQ_MS - 1)]
+    # No two blocks share a group, so one division and one logarithm serve them all.
+    gain, impairment = spread(0), spread(1)
+    for index in range(start, end):
         block = net.block[index]
         link = net.link[block.link]
+        draw = scramble(net.ue[link.ue].key, DECODING, now_ms) % np.uint64(DECODE_DRAWS)
+        block.margin_db = air.decode_margin_db[draw]
         fading = fading_at(net, link, grid, now_ms)
-        gain = load(fading.two_layers if block.rank == 2 else fading.one_layer)
-        block.capacity = capacity_over(
-            net.air[cell.air], block.groups, gain / impairment_at(net, link, cell, now_ms)
-        )
+        gain = where(block.groups, load(fading.two_layers if block.rank == 2 else fading.one_layer), gain)
+        impairment = where(block.groups, impairment_at(net, link, cell, now_ms), impairment)
+    capacity = capacity_of(air, gain / impairment)
+    for index in range(start, end):
+        block = net.block[index]
+        block.capacity_step = mean_over(block.groups, capacity) * np.float32(STEPS_PER_BIT)
 
 
 @inline
@@ -70,13 +77,12 @@ def _transmit(net: Net, c: int, logged: bool) -> None:
         block = net.block[index]
         link = net.link[block.link]
         u = np.int64(link.ue)
-        step = np.uint32(block.capacity * np.float32(STEPS_PER_BIT))
+        step = block.capacity_step
         sinr_db, sinr = air.db_of_capacity[step], np.float32(0)
         if block.attempts:  # Chase combining adds the attempts' SINRs.
             sinr = block.combined_sinr + air.sinr_of_capacity[step]
             sinr_db = _DB_PER_OCTAVE * np.log2(sinr)
-        margin_db = air.decode_margin_db[scramble(net.ue[u].key, DECODING, now_ms) % np.uint64(DECODE_DRAWS)]
-        decoded = sinr_db + margin_db > air.mcs_db[block.mcs]
+        decoded = sinr_db + block.margin_db > air.mcs_db[block.mcs]
         if not block.attempts:
             cell.total[FIRST_BLOCKS] += 1
             cell.total[BLOCK_ERRORS] += not decoded
