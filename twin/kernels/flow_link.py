@@ -118,7 +118,7 @@ def _back_off_db(net: Net, air: Record, link: Record, odds: float, blocks: float
     """Takes the outer loop over this many blocks in one step, and returns its mean over them."""
     old_db = link.back_off_db
     usual, more = _errors(net, link, odds, old_db)
-    bler = min(max(usual + more, np.float32(1e-6)), np.float32(0.9999))
+    bler = np.float32(min(max(usual + more, 1e-6), 0.9999))
     step_db = blocks * (air.step_down_db + air.step_up_db) * (bler - air.target_bler)
     # It goes no further than where it would rest.
     rest_db = _HALF * _DB_PER_OCTAVE * np.log2(bler / (_ONE - bler) / _odds(air, _ONE))
