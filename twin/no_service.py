@@ -37,6 +37,8 @@ def likely_cause(twin: "Twin") -> str:
             return "The likely cause is the cells that were switched off."
         if (twin.memory["cell"]["tx_power_dbm"][:-1] < values["tx_power_dbm"]).any():
             return "The likely cause is the cells whose power was lowered."
+        if (twin.memory["cell"]["tilt_deg"][:-1] != values["tilt_deg"]).any():
+            return "The likely cause is the cells whose tilt was changed."
         return (
             "The likely cause is holes in coverage that they move through. Check their routes and the sites."
         )

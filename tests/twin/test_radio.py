@@ -57,15 +57,16 @@ def test_a_power_change_acts_as_it_does_at_the_start(fidelity):
     assert later.heard_cells(np.arange(210)).tolist() == before[1]
 
 
-def test_the_maps_show_a_site_that_went_off():
+@pytest.mark.parametrize("settings", [{"on": False}, {"tilt_deg": 40}])
+def test_the_maps_show_the_settings_in_force(settings):
     def rsrp_dbm(changes):
         twin = Twin("steering", changes)
         twin.run("2s")
         return np.asarray(coverage_maps(twin)[0][0]["data"][0]["z"])
 
-    off = rsrp_dbm({"changes": [{"at": "1s", "cells": "North", "on": False}]})
-    assert (off == rsrp_dbm({"cells.North.on": False})).all()
-    assert (rsrp_dbm({}) - off).max() > 20
+    off = rsrp_dbm({"changes": [{"at": "1s", "cells": "North"} | settings]})
+    assert (off == rsrp_dbm({"cells.North": settings})).all()
+    assert (rsrp_dbm({}) - off).max() > 10
 
 
 @pytest.mark.parametrize(("antennas", "idle_db"), [("1x1", -3.01), ("2x2", -6.02)])
