@@ -94,10 +94,10 @@ class Seat:
         twin = self._twin
         self.step = -(-twin.clock_ms // self.period_ms)
         self.meter.mark, self.begun = self.meter.totals(), dict[str, str]()
-        self._plan()
 
-    def _plan(self) -> None:
-        self.due_ms = min(self._twin.simulated_ms(self.step * self.period_ms), self._twin.duration_ms)
+    def period_end_ms(self) -> int:
+        """When the next observation is to be made."""
+        return min(self._twin.simulated_ms(self.step * self.period_ms), self._twin.duration_ms)
 
     def observe(self) -> Observation:
         """Reads the period that has ended, and moves on to the next."""
@@ -107,14 +107,13 @@ class Seat:
             twin.seed,
             self.step,
             min(self.step * self.period_ms, twin.scenario.duration_ms),
-            self.due_ms == twin.duration_ms,
+            twin.now >= twin.duration_ms,
             Rows(network.counters, self.meter.read(0.0)),
             Rows(network.settings, self.knobs.read().reshape(self._shape)),
             self._reports() if self._ue_reports else [],
             self.begun,
         )
         self.step, self.begun = self.step + 1, {}
-        self._plan()
         return self.latest
 
     def _reports(self) -> list[protocol.UeReport]:

@@ -12,20 +12,16 @@ from celltwin.bridge.link import Observation
 from celltwin.bridge.protocol import MOST_SNAPSHOT_BYTES, MOST_SNAPSHOTS, OBSERVER, SEEDS, Hello
 from celltwin.bridge.seat import Order, Seat
 from celltwin.data.errors import InputError, nearest_choice
+from celltwin.twin.appointments import ACT, OBSERVE
 from celltwin.twin.engine import Twin
 from celltwin.twin.snapshot import Snapshot
 
 
 class Onlooker(Protocol):
-    """Keeps the results of an episode."""
-
-    due_ms: int
+    """Keeps the results of an episode. It books its own periods on the twin's calendar."""
 
     def begin(self) -> None:
         """The twin has been reset."""
-
-    def look(self, may_write: bool) -> None:
-        """Called at `due_ms`. While a controller could still go back, nothing may be written."""
 
     def note(self, order: Order) -> None:
         """An action has taken effect."""
@@ -42,7 +38,7 @@ class Session:
         self.seats: list[Seat] = []
         self.unattended_periods: Counter[str] = Counter()
         """By role, the periods that passed after its controller was lost."""
-        self._orders: list[tuple[int, Order]] = []
+        self._due: list[Seat] = []
         self._kept: dict[int, tuple[Snapshot, tuple[Any, ...]]] = {}
         self._numbers = itertools.count(1)
 
@@ -75,56 +71,60 @@ class Session:
                     f"{other.name} holds it. To set two controllers side by side, use celltwin compare."
                 )
         self.seats = sorted([*self.seats, seat], key=lambda seat: seat.rank)
+        self._book(seat)
         return seat
+
+    def _book(self, seat: Seat) -> None:
+        self.twin.book(seat.period_end_ms(), OBSERVE, self._due.append, seat)
 
     def lose(self, seat: Seat) -> None:
         """Goes on without the seat's controller, as its role says."""
         seat.lost = True
-        answered = any(order.seat is seat and order.step == seat.step - 1 for _, order in self._orders)
+        orders = (one.arguments[0] for one in self.twin.appointments() if one.stage == ACT)
+        answered = any(order.seat is seat and order.step == seat.step - 1 for order in orders)
         self.unattended_periods[seat.role] += not answered and seat.latest.time_ms >= self.twin.clock_ms
         if seat.rules.on_loss == "fallback":
             self.place(seat.order(seat.own_settings(), None))
 
     def place(self, order: Order) -> None:
-        self._orders.append((order.asked_ms + self.twin.simulated_ms(order.seat.rules.delay_ms), order))
-        if len(self._orders) > 1:
-            self._orders.sort(key=lambda entry: (entry[0], entry[1].seat.rank))
+        twin, seat = self.twin, order.seat
+        at_ms = order.asked_ms + twin.simulated_ms(seat.rules.delay_ms)
+        twin.book(at_ms, ACT, self._carry_out, order, rank=seat.rank)
+
+    def _carry_out(self, order: Order) -> None:
+        order.seat.carry_out(order)
+        if self.onlooker:
+            self.onlooker.note(order)
 
     def advance(self, until_ms: float = math.inf) -> list[tuple[Seat, Observation]]:
         """Runs until some seats are due, and observes for them. It returns none at `until_ms` or the end."""
-        twin, orders, onlooker = self.twin, self._orders, self.onlooker
-        until_ms = min(until_ms, twin.duration_ms)
-        while True:
-            now_ms = twin.now
-            while orders and orders[0][0] <= now_ms:
-                order = orders.pop(0)[1]
-                order.seat.carry_out(order)
-                if onlooker:
-                    onlooker.note(order)
-            due, next_ms = [], until_ms
-            for seat in self.seats:
-                if seat.due_ms <= now_ms:
+        twin, due, seen = self.twin, self._due, list[tuple[Seat, Observation]]()
+        until_ms = int(min(until_ms, twin.duration_ms))
+        while not seen:
+            twin.advance(until_ms, due)
+            if not due:
+                break
+            for seat in self.seats:  # One that has left is no longer among them.
+                if seat in due:
                     observation = seat.observe()
+                    if not observation.last:
+                        self._book(seat)
                     if seat.lost:
                         self.unattended_periods[seat.role] += not observation.last
                     else:
-                        due.append((seat, observation))
-                next_ms = min(next_ms, seat.due_ms)
-            if due or now_ms >= until_ms:
-                return due
-            next_ms = min(next_ms, orders[0][0]) if orders else next_ms
-            twin.advance(int(min(next_ms, onlooker.due_ms) if onlooker else next_ms))
-            if onlooker and onlooker.due_ms <= twin.now:
-                onlooker.look(not self._kept)
+                        seen.append((seat, observation))
+            due.clear()
+        return seen
 
     def reset(self, seed: int | None = None) -> None:
-        self.twin.reset((self.twin.seed + 1) % SEEDS if seed is None else checked_seed(seed))
+        self.twin.reset((self.twin.seed + 1) % SEEDS if seed is None else checked_seed(seed), booked=())
         self.seats = [seat for seat in self.seats if not seat.lost]
-        self._orders.clear()
         self._kept.clear()
         self.unattended_periods.clear()
+        self._due.clear()
         for seat in self.seats:
             seat.restart()
+            self._book(seat)
         if self.onlooker:
             self.onlooker.begin()
 
@@ -144,19 +144,20 @@ class Session:
             )
         mark = self.onlooker.mark() if self.onlooker else None
         number = next(self._numbers)
-        self._kept[number] = (
-            state,
-            (list(self._orders), mark, seat.step, seat.due_ms, seat.meter.mark, seat.latest),
-        )
+        # Observers come and go, so the seats' own appointments are made anew.
+        booked = [one for one in self.twin.appointments() if one.stage != OBSERVE]
+        self._kept[number] = state, (booked, mark, seat.step, seat.meter.mark, seat.latest)
         return number
 
     def restore(self, seat: Seat, number: int) -> Observation:
         self.require_alone(seat, "restore")
-        state, rest = self._find(number)
-        self.twin.restore(state)
+        state, (booked, mark, *own) = self._find(number)
+        self.twin.restore(state, booked)
         for other in self.seats:
             other.restart()
-        self._orders[:], mark, seat.step, seat.due_ms, seat.meter.mark, seat.latest = rest
+        seat.step, seat.meter.mark, seat.latest = own
+        for other in self.seats:
+            self._book(other)
         if self.onlooker:
             self.onlooker.rewind(mark)
         return seat.latest

@@ -44,7 +44,7 @@ class Episode:
         self, *, report: bool = True, label: str | None = "Simulating"
     ) -> Iterator[Callable[[], None]]:
         """Call what it yields now and then."""
-        recorder = self._session.onlooker = Recorder(self._twin, self._tables.add, self._tables.clear)
+        recorder = self._session.onlooker = Recorder(self._session, self._tables.add, self._tables.clear)
         self._write_summary(recorder, "it has not finished, or was killed")
         with ExitStack() as stack:
             advance = (

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from celltwin.bridge.seat import Order
+from celltwin.bridge.session import Session
 from celltwin.controllers.replay import HANDOVER
 from celltwin.lab.errors import uninterrupted
 from celltwin.lab.results import interval_ms
+from celltwin.twin.appointments import COUNT
 from celltwin.twin.counters import COUNTERS, Meter
-from celltwin.twin.engine import Twin
 from celltwin.twin.kernels.state import ELAPSED_MS, OFFERED_BITS
 from celltwin.twin.kpis import Scorer
 from celltwin.twin.log import Log
@@ -39,9 +40,10 @@ class Recorder:
     """Without a sink, it keeps only the KPIs."""
 
     def __init__(
-        self, twin: Twin, sink: Sink | None = None, on_begin: Callable[[], None] = lambda: None
+        self, session: Session, sink: Sink | None = None, on_begin: Callable[[], None] = lambda: None
     ) -> None:
-        self._twin, self._sink, self._on_begin, output = twin, sink, on_begin, twin.scenario.output
+        twin, output = session.twin, session.twin.scenario.output
+        self._session, self._twin, self._sink, self._on_begin = session, twin, sink, on_begin
         self._interval_ms, self._skip_ms = interval_ms(twin.scenario), twin.simulated_ms(output.skip_ms)
         self._meter = Meter(twin, np.flatnonzero(twin.blueprint.simulated))
         self._names = pa.array(twin.layout.cell_names)
@@ -59,34 +61,42 @@ class Recorder:
         self._held: Any = None
         self._held_rows = 0
         self.has_rows = False
-        self._row_due_ms = self._skip_ms or self._twin.next_multiple_ms(self._interval_ms)
+        self._book(self.scorer.tally.due_ms, self._score)
+        if self._sink:
+            self._book(self._skip_ms or self._twin.next_multiple_ms(self._interval_ms), self._end_row)
         if self._log:
             self._log.take()
-        self._plan()
+            self._empty_log()
 
-    def _plan(self) -> None:
-        self.due_ms = min(
-            self.scorer.tally.due_ms, self._row_due_ms if self._sink else self._twin.duration_ms
-        )
-        if self._log:  # Logs must not pile up in memory.
-            from_ms, until_ms = self._twin.scenario.output.ttis or (0, 0)
-            every_ms = SECOND_MS if from_ms - _LOG_EVERY_MS < self._twin.now < until_ms else _LOG_EVERY_MS
-            self.due_ms = min(self.due_ms, self._twin.next_multiple_ms(every_ms))
+    def _book(self, at_ms: int, call: Callable[[], None]) -> None:
+        if at_ms > self._twin.now:  # No period follows the run's last.
+            self._twin.book(at_ms, COUNT, call)
+
+    def _score(self) -> None:
+        self.scorer.look()
+        self._book(self.scorer.tally.due_ms, self._score)
+        self._write_if_full()
+
+    def _end_row(self) -> None:
+        self._take_row()
+        self._take_logs()
+        self._book(self._twin.next_multiple_ms(self._interval_ms), self._end_row)
+        self._write_if_full()
+
+    def _empty_log(self) -> None:
+        """Logs must not pile up in memory."""
+        self._take_logs()
+        from_ms, until_ms = self._twin.scenario.output.ttis or (0, 0)
+        every_ms = SECOND_MS if from_ms - _LOG_EVERY_MS < self._twin.now < until_ms else _LOG_EVERY_MS
+        self._book(self._twin.next_multiple_ms(every_ms), self._empty_log)
+        self._write_if_full()
 
     def _hold(self, kind: str, item: Any, rows: int) -> None:
         self._held, self._held_rows = ((kind, item), self._held), self._held_rows + rows
 
-    def look(self, may_write: bool) -> None:
-        twin = self._twin
-        if self.scorer.tally.due_ms <= twin.now:
-            self.scorer.look()
-        if self._sink and self._row_due_ms <= twin.now:
-            self._take_row()
-            self._row_due_ms = twin.next_multiple_ms(self._interval_ms)
-        self._take_logs()
-        if may_write and self._held_rows > _BATCH_ROWS:
+    def _write_if_full(self) -> None:
+        if self._held_rows > _BATCH_ROWS and not self._session.can_go_back:
             self.write()
-        self._plan()
 
     def _take_row(self) -> None:
         before, self._meter.mark = self._meter.mark, self._meter.totals()
@@ -106,12 +116,11 @@ class Recorder:
 
     def mark(self) -> Any:
         self._take_logs()
-        return self.scorer.tally, self._meter.mark, self._held, self._held_rows, self._row_due_ms
+        return self.scorer.tally, self._meter.mark, self._held, self._held_rows
 
     def rewind(self, mark: Any) -> None:
         self._take_logs()
-        self.scorer.tally, self._meter.mark, self._held, self._held_rows, self._row_due_ms = mark
-        self._plan()
+        self.scorer.tally, self._meter.mark, self._held, self._held_rows = mark
 
     def finish(self) -> None:
         """Writes the rest, with a last short row if the run was cut off."""

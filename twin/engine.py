@@ -1,8 +1,9 @@
 """The twin: a SimPy environment whose network advances in compiled strides between its events."""
 
+import heapq
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from simpy.events import NORMAL
 
 from celltwin.data.errors import InputError
 from celltwin.twin import snapshot as stored
+from celltwin.twin.appointments import AFTERWARDS, OBSERVE, Appointment
 from celltwin.twin.blueprint import blueprint_of
 from celltwin.twin.hearing import Hearing
 from celltwin.twin.kernels import loop, readings, state
@@ -97,7 +99,22 @@ class Twin(simpy.Environment):
         return self.time_at(self.now)
 
     def schedule(self, event: simpy.Event, priority: Any = NORMAL, delay: float = 0) -> None:
-        super().schedule(event, priority, _whole_ms(self._now + delay) - self._now)
+        at_ms = _whole_ms(self._now + delay)
+        super().schedule(event, priority + AFTERWARDS * (at_ms == self.round_ms), at_ms - self._now)
+
+    def book(
+        self, at_ms: int, stage: Any, call: Callable[..., object], *arguments: Any, rank: Any = ()
+    ) -> None:
+        """Puts a call on the calendar. Those of one millisecond and stage go by `rank`, then as booked."""
+        at_ms = max(at_ms, int(self._now))
+        turn: Any = rank, next(self._eid)
+        heapq.heappush(
+            self._queue, (at_ms, stage, turn, Appointment(self, at_ms, stage, call, arguments, rank))
+        )
+
+    def appointments(self) -> list[Appointment]:
+        """What is booked, in the order in which it will happen."""
+        return [entry[3] for entry in sorted(self._queue) if isinstance(entry[3], Appointment)]
 
     def step(self) -> None:
         """Strides to the next entry of the calendar, or to something that a process waits for."""
@@ -112,15 +129,18 @@ class Twin(simpy.Environment):
         until = parse_span_ms(until) if isinstance(until, str) else until
         return self.advance(self.duration_ms if until is None else _whole_ms(until))
 
-    def advance(self, until_ms: int) -> None:
-        """Does all that is due up to and including that time."""
+    def advance(self, until_ms: int, waiting: Sized = ()) -> None:
+        """Does all that is due up to and including that time.
+
+        It pauses once OBSERVE appointments have put something in `waiting`, after that millisecond's last.
+        """
         if until_ms < self._now:
             raise InputError(f"The twin is at {self._now} ms, and cannot run back to {until_ms} ms.")
         queue, until_ms = self._queue, _whole_ms(until_ms)
         while True:
-            if queue and queue[0][0] <= self._now:
+            if queue and queue[0][0] <= self._now and (not waiting or queue[0][1] <= OBSERVE):
                 super().step()
-            elif self._now < until_ms:
+            elif self._now < until_ms and not waiting:
                 self._order(loop.ADVANCE, int(min(until_ms, queue[0][0])) if queue else until_ms)
             else:
                 return
@@ -283,12 +303,12 @@ class Twin(simpy.Environment):
     def fidelity(self) -> str:
         return "tti" if self.memory["run"]["fidelity"][0] == state.TTI else "flow"
 
-    def reset(self, seed: int | None = None) -> None:
-        """Back to time zero, with another seed if given. Users' processes end."""
+    def reset(self, seed: int | None = None, booked: Iterable[Appointment] | None = None) -> None:
+        """Back to time zero, with another seed if given. The calendar fares as in `restore`."""
         seed = self.seed if seed is None else seed
         if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
             raise InputError(f"A seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
-        self._take(Snapshot(self.blueprint, seed, self.world.first_changes, self.world.tables))
+        self._take(Snapshot(self.blueprint, seed, self.world.first_changes, self.world.tables), booked)
         self.memory["run"]["key"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> np.uint64(
             1
         )
@@ -304,22 +324,30 @@ class Twin(simpy.Environment):
         typed = {name: table.view(state.STATE_TABLES[name]) for name, table in tables.items()}
         return Snapshot(self.blueprint, self.seed, self._changes_made, typed)
 
-    def restore(self, snapshot: Snapshot) -> None:
-        """Returns to a snapshot of this scenario. Users' processes end."""
+    def restore(self, snapshot: Snapshot, booked: Iterable[Appointment] | None = None) -> None:
+        """Returns to a snapshot of this scenario.
+
+        Users' processes end. Appointments stay, unless `booked` takes their place.
+        """
         if snapshot.blueprint is not self.blueprint and not stored.same_world(
             snapshot.blueprint, self.blueprint
         ):
             raise InputError("That snapshot is of another scenario.")
-        self._take(snapshot)
+        self._take(snapshot, booked)
         self._plan_change()
 
-    def _take(self, snapshot: Snapshot) -> None:
+    def _take(self, snapshot: Snapshot, booked: Iterable[Appointment] | None) -> None:
         for name in stored.live_tables(snapshot.tables["run"]):
             self.memory[name].view(np.uint8)[:] = snapshot.tables[name].view(np.uint8)
         self.seed: int = snapshot.seed
         self._changes_made: int = snapshot.changes_made
         self._now = snapshot.now_ms
+        self.round_ms = snapshot.now_ms
+        """The last millisecond in which appointments have begun."""
+        booked = self.appointments() if booked is None else booked
         self._queue.clear()
+        for one in booked:
+            self.book(one.at_ms, one.stage, one.call, *one.arguments, rank=one.rank)
         self._waiting.clear()
         self._downloads.clear()
         self.memory["watched"][:] = 0

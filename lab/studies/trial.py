@@ -89,7 +89,7 @@ def carry_out(trial: Trial) -> Score:
     session = Session(Twin(load_scenario(scenario, here), seed=trial.seed))
     play = seat_locally(session, controllers)
     profile = Profile(session.twin) if trial.detailed else None
-    recorder = session.onlooker = Recorder(session.twin, profile.add if profile else None)
+    recorder = session.onlooker = Recorder(session, profile.add if profile else None)
     play(lambda: None)
     recorder.finish()
     return Score(recorder.scorer.kpis(), recorder.scorer.warnings(), *(profile.tables() if profile else ()))
