@@ -7,12 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from celltwin.bridge.session import Session
 from celltwin.controllers.trained import replace_file
 from celltwin.lab.console import progress
 from celltwin.lab.folders import Folder, write_json
-from celltwin.lab.recorder import Recorder
 from celltwin.lab.results import ACTIONS_FILE, FORMAT, SCENARIO, SUMMARY, VERSION, Run, Tables
+from celltwin.lab.simulation import Simulation
 from celltwin.twin.loader import dump_scenario
 
 _WRITE_EVERY_S = 2.0
@@ -25,14 +24,15 @@ class Episode:
 
     def __init__(
         self,
-        session: Session,
+        simulation: Simulation,
         folder: Folder | None,
         names: Sequence[str],
         rerun: Mapping[str, Any],
         subfolder: str = "",
     ) -> None:
         """`names` are the controllers', and `rerun` the keys that scenario.toml needs to repeat the run."""
-        self._session, self._twin, self._held, self._subfolder = session, session.twin, folder, subfolder
+        self._simulation, self._session, self._twin = simulation, simulation.session, simulation.twin
+        self._held, self._subfolder = folder, subfolder
         self._folder = folder.work / subfolder if folder else None
         self._names, self._rerun, self._tables = list(names), dict(rerun), Tables(self._folder)
         self._began_s = self._written_s = time.monotonic()
@@ -44,8 +44,9 @@ class Episode:
         self, *, report: bool = True, label: str | None = "Simulating"
     ) -> Iterator[Callable[[], None]]:
         """Call what it yields now and then."""
-        recorder = self._session.onlooker = Recorder(self._session, self._tables.add, self._tables.clear)
-        self._write_summary(recorder, "it has not finished, or was killed")
+        self._simulation.record(self._tables.add, self._tables.clear)
+        recorder = self._simulation.recorder
+        self._write_summary("it has not finished, or was killed")
         with ExitStack() as stack:
             advance = (
                 stack.enter_context(progress(label, self._twin.duration_ms)) if label else lambda _: None
@@ -66,12 +67,12 @@ class Episode:
                 stack.close()
                 # The first failure is the one to report. A second Ctrl-C leaves the rows as a kill would.
                 with suppress(OSError, KeyboardInterrupt):
-                    self._finish(recorder, str(error) or "it was interrupted", report)
+                    self._finish(str(error) or "it was interrupted", report)
                 if self._folder:
                     error.add_note(f"The results so far are in {self._folder}, marked incomplete.")
                 raise
         try:
-            self._finish(recorder, None, report)
+            self._finish(None, report)
         except KeyboardInterrupt as error:
             if self._folder:
                 error.add_note(f"The run was over, and its rows are in {self._folder}.")
@@ -83,20 +84,18 @@ class Episode:
             self._tables.folder = self._held.final / self._subfolder
             self._write_scenario(self._tables.folder)
 
-    def _finish(self, recorder: Recorder, failure: str | None, report: bool) -> None:
-        self._session.onlooker = None
-        self._twin.listeners.clear()
-        recorder.finish()
+    def _finish(self, failure: str | None, report: bool) -> None:
+        self._simulation.finish()
         self._tables.close()
-        self.run = Run(self._write_summary(recorder, failure), self._tables)
+        self.run = Run(self._write_summary(failure), self._tables)
         if self._folder and report and self.run.count("cells"):
             from celltwin.lab.reports.run import write_run_report
 
             write_run_report(self._folder, self.run, self._twin)
             self.run.keep_small_tables()
 
-    def _write_summary(self, recorder: Recorder, failure: str | None) -> dict[str, Any]:
-        twin = self._twin
+    def _write_summary(self, failure: str | None) -> dict[str, Any]:
+        twin, scorer = self._twin, self._simulation.recorder.scorer
         summary = {
             "format": FORMAT,
             "version": VERSION,
@@ -109,9 +108,9 @@ class Episode:
             "incomplete_because": failure,
             "controllers": self._names,
             "unattended_periods": dict(self._session.unattended_periods),
-            "warnings": recorder.scorer.warnings(),
+            "warnings": scorer.warnings(),
             "notes": twin.notes,
-            "kpis": recorder.scorer.kpis(),
+            "kpis": scorer.kpis(),
         }
         if self._folder:
             replay = {"controllers": [ACTIONS_FILE]} if self._session.unattended_periods else {}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from celltwin.bridge.controller import Controller
-from celltwin.controllers.catalogue import file_of, make_controllers
+from celltwin.controllers.catalogue import file_of
 from celltwin.data.errors import InputError
 from celltwin.lab.children import started
 from celltwin.lab.folders import Folder, was_changed
@@ -79,34 +79,24 @@ def play(
     with ExitStack() as stack:
         # They start up while the twin is being built.
         children = stack.enter_context(started(names)) if given and by_name == list(given) else None
-        from celltwin.bridge.local import seat_locally
-        from celltwin.bridge.session import Session
         from celltwin.lab.episode import Episode
-        from celltwin.twin.engine import Twin
+        from celltwin.lab.simulation import Simulation
 
-        session = Session(Twin(scenario))
+        simulation = Simulation(scenario, server=children.server if children else None)
         if children:
-            server = children.server
-            server.session, server.on_wake = session, children.check
-            server.gather(lambda: len(session.seats) == len(children.processes))
+            children.server.on_wake = children.check
+            children.server.gather(lambda: len(simulation.session.seats) == len(children.processes))
         else:
-            made = [
-                each for one in given for each in (make_controllers(one) if isinstance(one, str) else [one])
-            ]
-            play_locally = seat_locally(session, made)
+            simulation.seat(given)
         folder = None
         if out:
             inputs = [*sources, *files_read(scenario, by_name)]
             folder = stack.enter_context(Folder(out, RUN_FILES, overwrite=overwrite, inputs=inputs))
         rerun = {"controllers": names if shipped else [ACTIONS_FILE], "needs_setup": setup is not None}
-        episode = Episode(session, folder, names, rerun)
+        episode = Episode(simulation, folder, names, rerun)
         with episode.recording() as tick:
             if setup:
-                setup(session.twin)
-            if children:
-                server.on_wake = tick
-                server.play()
-            else:
-                play_locally(tick)
+                setup(simulation.twin)
+            simulation.play(tick)
         episode.settle()
     return episode.run

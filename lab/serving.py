@@ -57,14 +57,14 @@ def serve(
         raise InputError(f"The scenario has no role {role!r}. {nearest_choice(role, known)}")
     with ExitStack() as stack:
         server = stack.enter_context(Server(listen, key=key))
-        from celltwin.bridge.session import Session
         from celltwin.lab.episode import Episode
         from celltwin.lab.folders import Folder
         from celltwin.lab.results import ACTIONS_FILE, RUN_FILES
+        from celltwin.lab.simulation import Simulation
         from celltwin.lab.sources import files_read
-        from celltwin.twin.engine import Twin
 
-        server.session, server.episodes = (session := Session(Twin(loaded))), episodes
+        simulation, server.episodes = Simulation(loaded, server=server), episodes
+        session = simulation.session
         folder = None
         if out:
             writes = [*RUN_FILES, *(f"episode-#/{name}" for name in RUN_FILES)]
@@ -73,7 +73,6 @@ def serve(
         on_listen(server.address)
         played, finished = 0, list[Episode]()
         while True:
-            server.on_wake = lambda: None
             server.gather(
                 lambda: (
                     needed <= {s.role for s in session.controllers}
@@ -82,12 +81,12 @@ def serve(
             )
             names = [seat.name for seat in session.controllers]
             subfolder = "" if episodes == 1 else f"episode-{played + 1}"
-            episode = Episode(session, folder, names, {"controllers": [ACTIONS_FILE]}, subfolder)
+            episode = Episode(simulation, folder, names, {"controllers": [ACTIONS_FILE]}, subfolder)
             try:
                 with episode.recording(
                     report=episodes == 1, label="Simulating" if episodes == 1 else None
-                ) as server.on_wake:
-                    server.play()
+                ) as tick:
+                    simulation.play(tick)
             except Left:
                 # A trainer that closes its environment is done, not dead, unless episodes were promised.
                 if episodes:
@@ -106,7 +105,6 @@ def serve(
                 return [one.run for one in finished]
             if not episodes:
                 finished.clear()
-            server.on_wake = lambda: None
             server.await_next_episode()
 
 

@@ -71,28 +71,25 @@ class Trial:
 
 
 def carry_out(trial: Trial) -> Score:
-    """The controllers run in this process, which gives the same results as their own would."""
-    from celltwin.bridge.local import seat_locally
-    from celltwin.bridge.session import Session
-    from celltwin.lab.recorder import Recorder
+    from celltwin.lab.simulation import Simulation
     from celltwin.lab.studies.profiles import Profile
-    from celltwin.twin.engine import Twin
 
     setup, scenario = trial.setup, trial.setup.scenario
     paths = dict(zip(FILE_KEYS, (scenario.network.sites, scenario.demand.trace), strict=True))
     here = {key: os.fspath(setup.moved[path]) for key, path in paths.items() if isinstance(path, str)}
-    controllers: list[Any] = []
-    for name in setup.controllers:
-        if name in setup.moved:
-            name = os.fspath(setup.moved[name]) + suffix_of(name)
-        controllers += make_controllers(name) if isinstance(name, str) else [name]
-    session = Session(Twin(load_scenario(scenario, here), seed=trial.seed))
-    play = seat_locally(session, controllers)
-    profile = Profile(session.twin) if trial.detailed else None
-    recorder = session.onlooker = Recorder(session, profile.add if profile else None)
-    play(lambda: None)
-    recorder.finish()
-    return Score(recorder.scorer.kpis(), recorder.scorer.warnings(), *(profile.tables() if profile else ()))
+    simulation = Simulation(load_scenario(scenario, here), seed=trial.seed)
+    simulation.seat(
+        [
+            os.fspath(setup.moved[one]) + suffix_of(one) if one in setup.moved else one
+            for one in setup.controllers
+        ]
+    )
+    profile = Profile(simulation.twin) if trial.detailed else None
+    simulation.record(profile.add if profile else None)
+    simulation.play()
+    simulation.finish()
+    scorer = simulation.recorder.scorer
+    return Score(scorer.kpis(), scorer.warnings(), *(profile.tables() if profile else ()))
 
 
 def warnings_of(scores: Mapping[str, Sequence[Score]]) -> list[str]:
