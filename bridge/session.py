@@ -98,8 +98,9 @@ class Session:
 
     def advance(self, until_ms: float = math.inf) -> list[tuple[Seat, Observation]]:
         """Runs until some seats are due, and observes for them. It returns none at `until_ms` or the end."""
-        twin, due, seen = self.twin, self._due, list[tuple[Seat, Observation]]()
-        until_ms = int(max(min(until_ms, twin.duration_ms), twin.now))
+        twin, due = self.twin, self._due
+        seen: list[tuple[Seat, Observation]] = []
+        until_ms = int(until_ms) if until_ms < twin.duration_ms else twin.duration_ms
         while not seen:
             twin.advance(until_ms, due)
             if not due:

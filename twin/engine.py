@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 MOST_DOWNLOAD_BYTES = 10**12
 _LAST_MS = state.NEVER // 2
+_process_next = simpy.Environment.step
 
 
 def _whole_ms(time_ms: float) -> int:
@@ -106,7 +107,8 @@ class Twin(simpy.Environment):
         self, at_ms: int, stage: Any, call: Callable[..., object], *arguments: Any, rank: Any = ()
     ) -> None:
         """Puts a call on the calendar. Those of one millisecond and stage go by `rank`, then as booked."""
-        at_ms = max(at_ms, int(self._now))
+        if at_ms < self._now:
+            at_ms = int(self._now)
         turn: Any = rank, next(self._eid)
         heapq.heappush(
             self._queue, (at_ms, stage, turn, Appointment(self, at_ms, stage, call, arguments, rank))
@@ -139,7 +141,7 @@ class Twin(simpy.Environment):
         queue, until_ms = self._queue, _whole_ms(until_ms)
         while True:
             if queue and queue[0][0] <= self._now and (not waiting or queue[0][1] <= OBSERVE):
-                super().step()
+                _process_next(self)
             elif self._now < until_ms and not waiting:
                 self._order(loop.ADVANCE, int(min(until_ms, queue[0][0])) if queue else until_ms)
             else:
