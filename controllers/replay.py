@@ -2,10 +2,12 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from celltwin.bridge.controller import Controller
@@ -33,14 +35,25 @@ class Replay(Controller):
     def act(self, observation: Observation) -> Settings:
         return self._actions.get(observation.time_ms)
 
+    def asked_before(self, time_ms: int) -> list[tuple[int, dict[str, Any]]]:
+        return [(asked_ms, dict(action)) for asked_ms, action in self._actions.items() if asked_ms < time_ms]
+
 
 def replays(path: Path) -> list[Controller]:
-    """A controller for each role that acted."""
     try:
         table = pq.read_table(path, columns=_COLUMNS)
     except (pa.ArrowException, OSError):
         raise InputError(f"{path} is not a whole actions.parquet of a celltwin run.") from None
-    by_role = defaultdict(list)
-    for role, *row in zip(*table.to_pydict().values(), strict=True):
-        by_role[role].append(tuple(row))
+    return [*replays_of(table.to_batches())]
+
+
+def replays_of(batches: Iterable[pa.RecordBatch], wanted: pc.Expression | None = None) -> list[Replay]:
+    """A controller for each role that acted. It repeats the rows that are `wanted`."""
+    by_role: dict[str, list[tuple[Any, ...]]] = {}
+    for batch in batches:
+        for role in batch["role"].unique().to_pylist():
+            by_role.setdefault(role, [])
+        rows = pa.table(batch) if wanted is None else pa.table(batch).filter(wanted)
+        for role, *row in zip(*rows.select(_COLUMNS).to_pydict().values(), strict=True):
+            by_role[role].append(tuple(row))
     return [Replay(role, rows) for role, rows in sorted(by_role.items())]

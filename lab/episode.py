@@ -12,6 +12,7 @@ from celltwin.lab.console import progress
 from celltwin.lab.folders import Folder, write_json
 from celltwin.lab.results import ACTIONS_FILE, FORMAT, SCENARIO, SUMMARY, VERSION, Run, Tables
 from celltwin.lab.simulation import Simulation
+from celltwin.lab.waypoints import Waypoints
 from celltwin.twin.loader import dump_scenario
 
 _WRITE_EVERY_S = 2.0
@@ -34,17 +35,20 @@ class Episode:
         self._simulation, self._session, self._twin = simulation, simulation.session, simulation.twin
         self._held, self._subfolder = folder, subfolder
         self._folder = folder.work / subfolder if folder else None
-        self._names, self._rerun, self._tables = list(names), dict(rerun), Tables(self._folder)
+        self._names, self._rerun, self.tables = list(names), dict(rerun), Tables(self._folder)
         self._began_s = self._written_s = time.monotonic()
         self._shown_ms: float = 0
         self._rows_written, self._scenario_text = False, ""
+        self._resumed_at_ms, self._waypoints = self._twin.now, None
+        if folder and not rerun.get("needs_setup"):  # A snapshot cannot hold the user's processes.
+            self._waypoints = Waypoints(self._session, folder.work / subfolder, folder.final / subfolder)
 
     @contextmanager
     def recording(
         self, *, report: bool = True, label: str | None = "Simulating"
     ) -> Iterator[Callable[[], None]]:
         """Call what it yields now and then."""
-        self._simulation.record(self._tables.add, self._tables.clear)
+        self._simulation.record(self.tables.add, self._begin)
         recorder = self._simulation.recorder
         self._write_summary("it has not finished, or was killed")
         with ExitStack() as stack:
@@ -78,16 +82,21 @@ class Episode:
                 error.add_note(f"The run was over, and its rows are in {self._folder}.")
             raise
 
+    def _begin(self) -> None:
+        self.tables.clear()
+        if self._waypoints:
+            self._waypoints.begin()
+
     def settle(self) -> None:
         """Call it just before the folder lands, since a rerun's files then move."""
         if self._held:
-            self._tables.folder = self._held.final / self._subfolder
-            self._write_scenario(self._tables.folder)
+            self.tables.folder = self._held.final / self._subfolder
+            self._write_scenario(self.tables.folder)
 
     def _finish(self, failure: str | None, report: bool) -> None:
         self._simulation.finish()
-        self._tables.close()
-        self.run = Run(self._write_summary(failure), self._tables)
+        self.tables.close()
+        self.run = Run(self._write_summary(failure), self.tables)
         if self._folder and report and self.run.count("cells"):
             from celltwin.lab.reports.run import write_run_report
 
@@ -103,6 +112,7 @@ class Episode:
             "seed": twin.seed,
             "start": twin.start.isoformat(),
             "simulated_s": twin.now / 1000,
+            "resumed_at_s": self._resumed_at_ms / 1000,
             "wall_s": round(time.monotonic() - self._began_s, 3),
             "complete": failure is None,
             "incomplete_because": failure,
@@ -111,6 +121,7 @@ class Episode:
             "warnings": scorer.warnings(),
             "notes": twin.notes,
             "kpis": scorer.kpis(),
+            **(self._waypoints.index() if self._waypoints else {}),
         }
         if self._folder:
             replay = {"controllers": [ACTIONS_FILE]} if self._session.unattended_periods else {}

@@ -22,7 +22,13 @@ FORMAT, VERSION = "celltwin-run", 1
 SUMMARY, SCENARIO, ACTIONS_FILE = "summary.json", "scenario.toml", "actions.parquet"
 TABLES = ("cells", "actions", "downloads", "events", "ttis")
 _UNFINISHED = ".partial.arrows"
-RUN_FILES = (SUMMARY, SCENARIO, *(name + suffix for name in TABLES for suffix in (".parquet", _UNFINISHED)))
+SNAPSHOT_FILES = tuple(f"snapshots/{number:02}.npz" for number in range(1, 40))
+RUN_FILES = (
+    SUMMARY,
+    SCENARIO,
+    *(name + suffix for name in TABLES for suffix in (".parquet", _UNFINISHED)),
+    *SNAPSHOT_FILES,
+)
 _INTERVALS_MS = (15 * MINUTE_MS, 5 * MINUTE_MS, MINUTE_MS, 30_000, 10_000, 5000, SECOND_MS, 100, 10, 1)
 _FEWEST_ROWS, _MOST_KEPT_ROWS = 24, 250_000
 

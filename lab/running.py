@@ -17,6 +17,7 @@ from celltwin.twin.loader import Overrides, Source, load_scenario, source_files
 from celltwin.twin.scenario import Scenario
 
 if TYPE_CHECKING:
+    from celltwin.lab.waypoints import Resumption
     from celltwin.twin.engine import Twin
 
 Controllers = str | Path | Controller | Sequence[str | Path | Controller] | None
@@ -70,6 +71,7 @@ def play(
     overwrite: bool,
     setup: Setup | None,
     sources: Sequence[Path],
+    resumption: "Resumption | None" = None,
 ) -> Run:
     """`sources` are what the scenario was read from."""
     check_overwrite(out, overwrite)
@@ -83,6 +85,8 @@ def play(
         from celltwin.lab.simulation import Simulation
 
         simulation = Simulation(scenario, server=children.server if children else None)
+        if resumption:
+            simulation.twin.restore(resumption.snapshot)
         if children:
             children.server.on_wake = children.check
             children.server.gather(lambda: len(simulation.session.seats) == len(children.processes))
@@ -95,6 +99,8 @@ def play(
         rerun = {"controllers": names if shipped else [ACTIONS_FILE], "needs_setup": setup is not None}
         episode = Episode(simulation, folder, names, rerun)
         with episode.recording() as tick:
+            if resumption:
+                resumption.catch_up(simulation.session, episode.tables.add)
             if setup:
                 setup(simulation.twin)
             simulation.play(tick)

@@ -4,14 +4,10 @@ import re
 from collections.abc import Iterable
 from datetime import datetime, time, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from celltwin.controllers.catalogue import make_controllers
 from celltwin.data.errors import InputError
 from celltwin.lab.folders import was_changed
 from celltwin.lab.refusals import refuse_keys, require_setup
@@ -46,7 +42,8 @@ def zoom(
     """Repeats a run with its recorded actions up to `at`, and goes on from there at `tti`.
 
     `at` is "busiest", a time of day, a date and time, or a span from the start. What the run had at `tti`
-    already is repeated at `tti`. `setup` is the one that the run was given.
+    already is repeated at `tti`. `setup` is the one that the run was given. A long run is taken up at the
+    last of its snapshots, with the same results.
     """
     earlier, file, actions = load_run(folder), Path(folder, SCENARIO), Path(folder, ACTIONS_FILE)
     refuse_keys(overrides, _SET_BY_ZOOM)
@@ -63,19 +60,12 @@ def zoom(
     changes |= {"output.interval": False} if scenario.output.interval_ms else {}
     close = load_scenario(file, changes | own)
     require_setup(close, setup)
-    return play(close, _replays(earlier, actions), out, overwrite, setup, [Path(folder)])
+    if earlier.summary["complete"] and not actions.exists():
+        raise InputError(f"{actions} is missing, so the run cannot be repeated. Copy the folder again.")
+    from celltwin.lab.waypoints import replay_of
 
-
-def _replays(earlier: Run, actions: Path) -> list[Any]:
-    if not earlier.count("actions"):
-        if earlier.summary["complete"] and not actions.exists():
-            raise InputError(f"{actions} is missing, so the run cannot be repeated. Copy the folder again.")
-        return []
-    if actions.exists():
-        return [str(actions)]
-    with TemporaryDirectory() as spare:  # A killed run has its actions in another form.
-        pq.write_table(pa.Table.from_batches(earlier.batches("actions")), Path(spare, ACTIONS_FILE))
-        return make_controllers(str(Path(spare, ACTIONS_FILE)))
+    replays, resumption = replay_of(earlier, scenario, close, from_start=setup is not None)
+    return play(close, replays, out, overwrite, setup, [Path(folder)], resumption)
 
 
 def _stretch_ms(earlier: Run, scenario: Scenario, at: str, duration: str) -> tuple[int, int]:

@@ -21,7 +21,7 @@ from celltwin.twin.hearing import Hearing
 from celltwin.twin.kernels import loop, readings, state
 from celltwin.twin.kernels.memory import Memory, checked_indices, new_table
 from celltwin.twin.knobs import Knobs
-from celltwin.twin.loader import Overrides, Source, load_scenario
+from celltwin.twin.loader import Overrides, Source, dump_scenario, load_scenario
 from celltwin.twin.propagation import Array
 from celltwin.twin.snapshot import Snapshot
 from celltwin.twin.tables import watch_tables
@@ -386,7 +386,7 @@ class Twin(simpy.Environment):
             self._order(loop.ZOOM)
 
     def save(self, path: str | Path) -> None:
-        stored.save(self.snapshot(), self.scenario, Path(path))
+        stored.save(self.snapshot(), dump_scenario(self.scenario, Path(path).parent), Path(path))
 
     @classmethod
     def load(cls, path: str | Path) -> "Twin":

@@ -16,11 +16,11 @@ from celltwin.twin.blueprint import Blueprint, blueprint_of
 from celltwin.twin.inputs import digest
 from celltwin.twin.kernels import state
 from celltwin.twin.kernels.memory import new_table
-from celltwin.twin.loader import dump_scenario, load_scenario
+from celltwin.twin.loader import load_scenario
 from celltwin.twin.propagation import Array
 from celltwin.twin.scenario import Scenario
 from celltwin.twin.state_checks import check_state, fields_of
-from celltwin.twin.world import world_of
+from celltwin.twin.world import World, world_of
 
 FORMAT, VERSION = "celltwin-snapshot", 2
 _LIVE_TILT = "live_tilt"  # In the header. Without it, the file's tilts were never filled in.
@@ -34,6 +34,9 @@ _FIXED_FIELDS = {
     "carrier": ("air",),
     "cell": ("carrier", "grid", "air", "prbs", "simulated", "quality", "peak_bits", "seen_factor"),
 }
+_NOT_OF_THE_PAST = {"description", "controllers", "output", "warm_up_ms", "duration_ms", "zoom_at_ms"}
+_CURVES = ("sessions", "demand")
+"""The tables [stream, step] that grow with a run's length."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,45 @@ def same_world(a: Blueprint, b: Blueprint) -> bool:
     return blueprint_of(a.scenario) is blueprint_of(b.scenario)
 
 
+def carried_over(snapshot: Snapshot, cut: Blueprint) -> Snapshot | None:
+    """The same moment of a shorter run of the scenario, or None unless the two have the same past."""
+    whole = snapshot.blueprint
+    if whole.scenario.model_dump(exclude=_NOT_OF_THE_PAST) != cut.scenario.model_dump(
+        exclude=_NOT_OF_THE_PAST
+    ):
+        return None
+    world = world_of(cut)
+    if not _begins_alike(world_of(whole), world, snapshot.changes_made):
+        return None
+    # A UE's next session may lie beyond the shorter demand curve, and so after that run's end.
+    tables = {
+        **snapshot.tables,
+        "ue": snapshot.tables["ue"].view(np.uint8).copy().view(state.STATE_TABLES["ue"]),
+    }
+    arrival, last_step = tables["ue"]["arrival"], world.tables["config"]["demand_steps"][0] - 1
+    if (arrival["time_ms"][arrival["step"] > last_step] <= cut.scenario.duration_ms).any():
+        return None
+    arrival["step"] = arrival["step"].clip(max=last_step)
+    return Snapshot(cut, snapshot.seed, snapshot.changes_made, tables)
+
+
+def _begins_alike(whole: World, cut: World, changes_made: int) -> bool:
+    """A run's length can reach into its start: a focus is measured for the highest demand to come."""
+    pairs = [(whole.tables, cut.tables)]
+    if whole.focus and cut.focus:
+        pairs += [(whole.focus.tables_after(n), cut.focus.tables_after(n)) for n in {0, changes_made}]
+    streams = len(cut.tables["sessions"]) // (cut.tables["config"]["demand_steps"][0] + 1)
+    for longer, shorter in pairs:
+        for name, table in shorter.items():
+            other = longer[name]
+            if name in _CURVES and streams and not len(table) % streams and not len(other) % streams:
+                other = other.reshape(streams, -1)[:, : len(table) // streams]
+            for (field, a), (_, b) in zip(fields_of(table), fields_of(other), strict=True):
+                if field != "demand_steps" and a.tobytes() != b.tobytes():
+                    return False
+    return True
+
+
 def _digest(header: Mapping[str, Any], tables: Mapping[str, Array]) -> str:
     whole = hashlib.sha256(
         json.dumps({key: header[key] for key in sorted(header.keys() - {"sha256"})}).encode()
@@ -71,25 +113,29 @@ def _digest(header: Mapping[str, Any], tables: Mapping[str, Array]) -> str:
     return whole.hexdigest()
 
 
-def save(snapshot: Snapshot, scenario: Scenario, path: Path) -> None:
+def save(snapshot: Snapshot, scenario_text: str, path: Path) -> None:
+    """The paths in `scenario_text` lead from where the file will be read."""
     header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "seed": int(snapshot.seed)}
-    header |= {"changes_made": snapshot.changes_made, "scenario": dump_scenario(scenario, path.parent)}
-    header[_LIVE_TILT] = True
+    header |= {"changes_made": snapshot.changes_made, "scenario": scenario_text, _LIVE_TILT: True}
     header["sha256"] = _digest(header, snapshot.tables)
     tables: dict[str, Any] = {
         "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
         **snapshot.tables,
     }
     partial = path.with_name(f"{path.name}.partial")
-    with partial.open("wb") as file:
-        np.savez_compressed(file, **tables)
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            np.savez_compressed(file, **tables)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
-def load(path: Path) -> tuple[Scenario, Snapshot]:
+def load(path: Path, scenario: Scenario | None = None) -> tuple[Scenario, Snapshot]:
+    """A `scenario` stands in for the file's own, whose inputs may have moved."""
     try:
         saved = _read(path)
-        return _opened(path, json.loads(saved.pop("header").tobytes()), saved)
+        return _opened(path, json.loads(saved.pop("header").tobytes()), saved, scenario)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
@@ -110,7 +156,9 @@ def _read(path: Path) -> dict[str, Array]:
     raise InputError(f"{path}: unpacks to over the limit of {MOST_BYTES / 1e9:g} GB.")
 
 
-def _opened(path: Path, header: dict[str, Any], saved: Mapping[str, Array]) -> tuple[Scenario, Snapshot]:
+def _opened(
+    path: Path, header: dict[str, Any], saved: Mapping[str, Array], scenario: Scenario | None
+) -> tuple[Scenario, Snapshot]:
     if header["format"] != FORMAT:
         raise ValueError("another format")
     if (version := header["version"]) > VERSION:
@@ -118,7 +166,7 @@ def _opened(path: Path, header: dict[str, Any], saved: Mapping[str, Array]) -> t
     if version > 1 and header["sha256"] != _digest(header, saved):
         raise ValueError("its content does not match its digest")
     try:
-        scenario = load_scenario(tomllib.loads(header["scenario"]), folder=path.parent)
+        scenario = scenario or load_scenario(tomllib.loads(header["scenario"]), folder=path.parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for name, sha256 in header["inputs"].items() if version == 1 else ():
