@@ -87,7 +87,7 @@ def carried_over(snapshot: Snapshot, cut: Blueprint) -> Snapshot | None:
 
 
 def _begins_alike(whole: World, cut: World, changes_made: int) -> bool:
-    """A run's length can reach into its start: a focus is measured for the highest demand to come."""
+    """A run's length can reach into its start: later changes decide which UEs a focus simulates."""
     pairs = [(whole.tables, cut.tables)]
     if whole.focus and cut.focus:
         pairs += [(whole.focus.tables_after(n), cut.focus.tables_after(n)) for n in {0, changes_made}]

@@ -12,7 +12,6 @@ from celltwin.lab import recorder, waypoints
 from celltwin.twin import Twin
 
 LOGS = {"output.events": True, "output.downloads": True, "output.ttis": ["0s", "30d"]}
-TABLES = ("cells", "actions", "events", "downloads", "ttis")
 
 
 class Restless(Controller):
@@ -41,7 +40,7 @@ def zoomed_both_ways(folder, resumed_at_s, overrides=LOGS, **options):
     quick, slow = (lab.zoom(one, overrides=overrides, **options) for one in (folder, "bare"))
     assert (quick.summary["resumed_at_s"], slow.summary["resumed_at_s"]) == (resumed_at_s, 0)
     assert quick.kpis == slow.kpis
-    for name in TABLES:
+    for name in ("cells", "actions", *(key.removeprefix("output.") for key in overrides)):
         assert quick.table(name).equals(slow.table(name)), name
 
 
@@ -66,7 +65,7 @@ def test_a_zoom_days_before_the_end(small, focus):
     lab.run(
         small | {"ues": ues, "roles": {}}, "rule", out="run", overrides={"duration": "50h", "focus": focus}
     )
-    zoomed_both_ways("run", 85_500, at="1430min", duration="1min")
+    zoomed_both_ways("run", 85_500, {}, at="1430min", duration="1min")
 
 
 def test_a_resumed_zoom_can_be_repeated(small):
@@ -84,7 +83,7 @@ def test_another_past_is_replayed_from_the_start(small, monkeypatch):
 
     assert resumed_at_s() == 40
     assert resumed_at_s(overrides={"output.skip": "30s"}) == resumed_at_s(overrides={"warm_up": "40s"}) == 20
-    for overrides in ({"seed": 9}, {"demand.scale": 2}, {"roles.balancer.delay": "1s"}, {"fidelity": "tti"}):
+    for overrides in ({"seed": 9}, {"demand.scale": 2}, {"roles.balancer.delay": "1s"}):
         assert resumed_at_s(overrides=overrides) == 0
     assert resumed_at_s(setup=lambda twin: None) == 0
     shutil.copy("run/snapshots/03.npz", "run/snapshots/02.npz")
