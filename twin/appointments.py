@@ -1,7 +1,7 @@
 """The twin's own events on SimPy's calendar, and their order within a millisecond."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import simpy
 
@@ -15,25 +15,26 @@ AFTERWARDS = 10
 """Added to the priority of a process that one of those wakes, so that it cannot come between them."""
 
 
-class Appointment(simpy.Event):
+class Appointment(NamedTuple):
     """Calls `call(*arguments)`. Unlike a process it is plain data, so it can be booked again."""
 
-    _ok, _value = True, None
-
-    def __init__(
-        self,
-        env: simpy.Environment,
-        at_ms: int,
-        stage: int,
-        call: Callable[..., object],
-        arguments: tuple[Any, ...],
-        rank: Any,
-    ) -> None:
-        # As simpy.Timeout does, this spares a control step the call of Event.__init__.
-        self.env, self.callbacks = env, [_keep]
-        self.at_ms, self.stage, self.call, self.arguments, self.rank = at_ms, stage, call, arguments, rank
+    at_ms: int
+    stage: int
+    call: Callable[..., object]
+    arguments: tuple[Any, ...]
+    rank: Any
 
 
-def _keep(appointment: Any) -> None:
-    appointment.env.round_ms = appointment.at_ms
-    appointment.call(*appointment.arguments)
+def _keep(event: Any) -> None:
+    event.env.round_ms, _, call, arguments, _ = event._value
+    call(*arguments)
+
+
+class Booking(simpy.Event):
+    """An appointment on the calendar, with its fields as the value. Lean, as each step makes two."""
+
+    _ok = True
+    callbacks: Any = (_keep,)
+
+    def __init__(self, env: simpy.Environment, fields: tuple[Any, ...]) -> None:
+        self.env, self._value = env, fields

@@ -15,7 +15,7 @@ from simpy.events import NORMAL
 
 from celltwin.data.errors import InputError
 from celltwin.twin import snapshot as stored
-from celltwin.twin.appointments import AFTERWARDS, OBSERVE, Appointment
+from celltwin.twin.appointments import AFTERWARDS, OBSERVE, Appointment, Booking
 from celltwin.twin.blueprint import blueprint_of
 from celltwin.twin.hearing import Hearing
 from celltwin.twin.kernels import loop, readings, state
@@ -111,12 +111,12 @@ class Twin(simpy.Environment):
             at_ms = int(self._now)
         turn: Any = rank, next(self._eid)
         heapq.heappush(
-            self._queue, (at_ms, stage, turn, Appointment(self, at_ms, stage, call, arguments, rank))
+            self._queue, (at_ms, stage, turn, Booking(self, (at_ms, stage, call, arguments, rank)))
         )
 
     def appointments(self) -> list[Appointment]:
         """What is booked, in the order in which it will happen."""
-        return [entry[3] for entry in sorted(self._queue) if isinstance(entry[3], Appointment)]
+        return [Appointment(*event.value) for *_, event in sorted(self._queue) if isinstance(event, Booking)]
 
     def step(self) -> None:
         """Strides to the next entry of the calendar, or to something that a process waits for."""
