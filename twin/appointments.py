@@ -26,15 +26,15 @@ class Appointment(NamedTuple):
 
 
 def _keep(event: Any) -> None:
-    event.env.round_ms, _, call, arguments, _ = event._value
+    event.env.round_ms, _, call, arguments, _ = event.fields
     call(*arguments)
 
 
 class Booking(simpy.Event):
-    """An appointment on the calendar, with its fields as the value. Lean, as each step makes two."""
+    """An appointment on the calendar. It is lean, since each control step makes two."""
 
-    _ok = True
+    _ok, _value = True, None
     callbacks: Any = (_keep,)
 
     def __init__(self, env: simpy.Environment, fields: tuple[Any, ...]) -> None:
-        self.env, self._value = env, fields
+        self.env, self.fields = env, fields

@@ -116,7 +116,7 @@ class Twin(simpy.Environment):
 
     def appointments(self) -> list[Appointment]:
         """What is booked, in the order in which it will happen."""
-        return [Appointment(*event.value) for *_, event in sorted(self._queue) if isinstance(event, Booking)]
+        return [Appointment(*event.fields) for *_, event in sorted(self._queue) if isinstance(event, Booking)]
 
     def step(self) -> None:
         """Strides to the next entry of the calendar, or to something that a process waits for."""
