@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 MOST_DOWNLOAD_BYTES = 10**12
 _LAST_MS = state.NEVER // 2
-_process_next = simpy.Environment.step
 
 
 def _whole_ms(time_ms: float) -> int:
@@ -141,7 +140,13 @@ class Twin(simpy.Environment):
         queue, until_ms = self._queue, _whole_ms(until_ms)
         while True:
             if queue and queue[0][0] <= self._now and (not waiting or queue[0][1] <= OBSERVE):
-                _process_next(self)
+                # Nothing waits on a booking, and SimPy's step would add 3 µs to each control step.
+                if type(event := queue[0][3]) is Booking:
+                    heapq.heappop(queue)
+                    self.round_ms, _, call, arguments, _ = event.fields
+                    call(*arguments)
+                else:
+                    super().step()
             elif self._now < until_ms and not waiting:
                 self._order(loop.ADVANCE, int(min(until_ms, queue[0][0])) if queue else until_ms)
             else:
