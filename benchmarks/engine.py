@@ -13,7 +13,7 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
-from celltwin.lab.console import print_table
+from celltwin.lab.output.console import print_table
 from celltwin.twin import Twin
 
 PEERS = Path(__file__).with_name("peers")

@@ -14,7 +14,7 @@ import numpy as np
 from celltwin import lab
 from celltwin.bridge import LOAD_BALANCING, connect
 from celltwin.controllers.catalogue import make_controllers
-from celltwin.lab.console import print_table
+from celltwin.lab.output.console import print_table
 from celltwin.twin import Twin
 
 TASK = "celltwin.bridge:LoadBalancing-v0"

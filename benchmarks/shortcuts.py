@@ -13,8 +13,8 @@ import numpy as np
 from random_scenarios import draw_scenario, draw_stretch
 
 from celltwin import lab
-from celltwin.lab.console import print_table
-from celltwin.lab.workers import open_workers
+from celltwin.lab.output.console import print_table
+from celltwin.lab.parallel.choosing import open_workers
 
 FIRST_DRAW = 1000  # Those before were used to fit the shortcuts.
 KPIS = ("user_throughput_mbps", "prb_utilisation")

@@ -2,7 +2,7 @@
 
 from celltwin import lab
 from celltwin.lab.commands.run import show
-from celltwin.lab.folders import new_folder
+from celltwin.lab.output.folders import new_folder
 
 print("A day at the flow fidelity, with `adaptive` over ZeroMQ. The first run also compiles the kernels.")
 day = lab.run("macro-high", "adaptive", out=new_folder("demo"), overrides={"roles.balancer.period": "30s"})

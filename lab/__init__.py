@@ -4,22 +4,22 @@ from celltwin.data.lazy import on_first_use
 
 # A module loads on first use. None may bear a function's name, or importing it would hide the function.
 _MODULES = {
-    "Workers": "workers",
+    "Workers": "parallel.workers",
     "import_table": "importing",
-    "run": "running",
-    "zoom": "zooming",
-    "serve": "serving",
-    "attach": "serving",
-    "scenarios": "serving",
-    "keys": "serving",
+    "run": "runs.running",
+    "zoom": "runs.zooming",
+    "serve": "runs.serving",
+    "attach": "runs.serving",
+    "scenarios": "runs.serving",
+    "keys": "runs.serving",
     "calibrate": "calibration.calibrating",
     "compare": "studies.comparing",
     "sweep": "studies.sweeping",
     "tune": "studies.tuning",
-    "train": "training",
+    "train": "learning.training",
     "reproduce": "reproductions.papers",
     "validate": "validation.validating",
-    "load_run": "results",
+    "load_run": "runs.results",
 }
 __all__ = list(_MODULES)
 __getattr__ = on_first_use(__name__, _MODULES)

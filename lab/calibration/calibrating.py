@@ -20,8 +20,8 @@ from celltwin.lab.calibration.fitting import ROUNDS, refine, simulate
 from celltwin.lab.calibration.measured import Measured, check_export, measure
 from celltwin.lab.calibration.model import DEMAND, SITES, Fit, scenario_of, write_inputs
 from celltwin.lab.calibration.shares import find_steps
-from celltwin.lab.console import progress
-from celltwin.lab.folders import Folder, plain, write_json
+from celltwin.lab.output.console import progress
+from celltwin.lab.output.folders import Folder, plain, write_json
 from celltwin.lab.reports.calibration import write_calibration_report
 from celltwin.twin.loader import load_scenario
 from celltwin.twin.scenario import Scenario

@@ -18,6 +18,6 @@ def command(
     key: o.Key = None,
 ) -> None:
     """Run a controller against a served twin."""
-    from celltwin.lab.serving import attach
+    from celltwin.lab.runs.serving import attach
 
     attach(name, connect, episodes=episodes, role=role, cells=cells, key=key)

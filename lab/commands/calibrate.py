@@ -19,9 +19,9 @@ def command(
 ) -> None:
     """Fit a scenario to a network's counters, and test it on their last days."""
     from celltwin.lab.calibration.calibrating import calibrate
-    from celltwin.lab.console import print_table
-    from celltwin.lab.folders import REPORT
     from celltwin.lab.importing import parse_mapping
+    from celltwin.lab.output.console import print_table
+    from celltwin.lab.output.folders import REPORT
     from celltwin.lab.reports.calibration import errors_table
 
     out, mapping = o.out_or_new(out, overwrite, "calibrate", file), parse_mapping(columns or [])

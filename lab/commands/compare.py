@@ -31,8 +31,8 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Set controllers, or variants of a scenario, against the first, on the same seeds."""
-    from celltwin.lab.console import print_table, show_blocks, show_warnings
-    from celltwin.lab.folders import REPORT
+    from celltwin.lab.output.console import print_table, show_blocks, show_warnings
+    from celltwin.lab.output.folders import REPORT
     from celltwin.lab.studies.arms import describe_differences
     from celltwin.lab.studies.comparing import compare
 
@@ -64,7 +64,7 @@ def command(
 
 
 def show_differences(table: "pd.DataFrame") -> None:
-    from celltwin.lab.console import print_table
+    from celltwin.lab.output.console import print_table
 
     columns = ["arm", "kpi", "first", "mean", "difference", "low", "high", "verdict"]
     print_table(columns, table[(table["first"] != 0) | (table["mean"] != 0)][columns].values)

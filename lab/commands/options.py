@@ -55,7 +55,7 @@ Budget = Annotated[float, Option("--budget", help="Scales the length of training
 
 def out_or_new(out: Path | None, overwrite: bool, *words: str | Path) -> Path:
     """--out, or else a new folder that is named after `words`."""
-    from celltwin.lab.folders import new_folder
+    from celltwin.lab.output.folders import new_folder
     from celltwin.lab.refusals import check_overwrite
 
     check_overwrite(out, overwrite)

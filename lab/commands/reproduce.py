@@ -20,7 +20,7 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Redraw a paper's tables and figures. Repeat the command to resume it."""
-    from celltwin.lab import folders
+    from celltwin.lab.output import folders
     from celltwin.lab.reproductions.papers import RESULTS, reproduce
 
     out = out or folders.RESULTS / (f"{paper}-{trace.stem}" if trace else paper)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 from celltwin.lab.commands import options as o
 
 if TYPE_CHECKING:
-    from celltwin.lab.results import Run
+    from celltwin.lab.runs.results import Run
 
 
 def command(
@@ -16,15 +16,15 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Run a scenario, with each controller as a process of its own."""
-    from celltwin.lab.running import run
+    from celltwin.lab.runs.running import run
 
     out = o.out_or_new(out, overwrite, scenario)
     show(run(scenario, controller, out=out, seed=seed, trace=trace, overrides=sets, overwrite=overwrite))
 
 
 def show(run: "Run") -> None:
-    from celltwin.lab.console import print_table, show_warnings
-    from celltwin.lab.folders import REPORT
+    from celltwin.lab.output.console import print_table, show_warnings
+    from celltwin.lab.output.folders import REPORT
 
     summary = run.summary
     show_warnings(run.warnings)

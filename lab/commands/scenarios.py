@@ -5,7 +5,7 @@ from typer import Argument
 
 def command(name: Annotated[str | None, Argument(help="Print this one's file.")] = None) -> None:
     """List the bundled scenarios, or print one to start from."""
-    from celltwin.lab.console import print_table
+    from celltwin.lab.output.console import print_table
     from celltwin.twin.loader import bundled_scenarios, bundled_text
 
     if name:

@@ -6,7 +6,7 @@ from celltwin.lab.commands import options as o
 from celltwin.lab.commands.run import show
 
 if TYPE_CHECKING:
-    from celltwin.lab.results import Run
+    from celltwin.lab.runs.results import Run
 
 
 def command(
@@ -25,7 +25,7 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Wait for outside controllers. Results are written with --out or --episodes 1."""
-    from celltwin.lab.serving import serve
+    from celltwin.lab.runs.serving import serve
 
     serve(
         scenario,
@@ -44,7 +44,7 @@ def command(
 
 
 def _line(run: "Run") -> None:
-    from celltwin.lab.console import as_text, show_warnings
+    from celltwin.lab.output.console import as_text, show_warnings
 
     show_warnings(run.warnings)
     figures = ", ".join(f"{name} {as_text(value)}" for name, value in list(run.kpis.items())[:4])

@@ -20,9 +20,9 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Run a grid over scenario keys, controllers and seeds. Repeat the command to resume it."""
-    from celltwin.lab.console import show_blocks, show_warnings
     from celltwin.lab.errors import WorkError
-    from celltwin.lab.folders import REPORT, RESULTS
+    from celltwin.lab.output.console import show_blocks, show_warnings
+    from celltwin.lab.output.folders import REPORT, RESULTS
     from celltwin.lab.studies.sweeping import TABLE, describe_varied, sweep
 
     out = out or RESULTS / f"sweep-{Path(scenario).stem}"

@@ -32,8 +32,8 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Train a controller. Repeat the command to resume it."""
-    from celltwin.lab.folders import REPORT, RESULTS
-    from celltwin.lab.training import OBJECTIVES, train
+    from celltwin.lab.learning.training import OBJECTIVES, train
+    from celltwin.lab.output.folders import REPORT, RESULTS
 
     trained = train(
         method,

@@ -27,8 +27,8 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Search for the best constant settings, and score them on fresh seeds."""
-    from celltwin.lab.console import print_table, show_blocks, show_warnings
-    from celltwin.lab.folders import REPORT
+    from celltwin.lab.output.console import print_table, show_blocks, show_warnings
+    from celltwin.lab.output.folders import REPORT
     from celltwin.lab.studies.tuning import tune
 
     tuned = tune(

@@ -14,8 +14,8 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Set the twin beside outside references, closed forms and itself. Exit 1 on any miss."""
-    from celltwin.lab.console import print_table
-    from celltwin.lab.folders import REPORT
+    from celltwin.lab.output.console import print_table
+    from celltwin.lab.output.folders import REPORT
     from celltwin.lab.validation.validating import headline, validate, with_verdicts
 
     out = o.out_or_new(out, overwrite, "validate")

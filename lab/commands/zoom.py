@@ -16,7 +16,7 @@ def command(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Replay a stretch of a flow run at TTI grain."""
-    from celltwin.lab.zooming import zoom
+    from celltwin.lab.runs.zooming import zoom
 
     out = o.out_or_new(out, overwrite, folder, "zoom")
     show(zoom(folder, at=at, duration=duration, out=out, overrides=sets, overwrite=overwrite))

@@ -1,7 +1,7 @@
 """The report of a comparison."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,12 @@ import pandas as pd
 from celltwin.lab.reports.figures import figure, lines, thinned
 from celltwin.lab.reports.page import Section, write_report
 from celltwin.lab.studies.arms import describe_differences
-
-if TYPE_CHECKING:
-    from celltwin.lab.studies.comparing import Comparison
+from celltwin.lab.studies.comparison import Comparison
 
 _MOST_CELLS = 30
 
 
-def write_comparison_report(folder: Path, result: "Comparison") -> None:
+def write_comparison_report(folder: Path, result: Comparison) -> None:
     table = result.differences[(result.differences["first"] != 0) | (result.differences["mean"] != 0)]
     marks = []
     # A rare event that grows tenfold would flatten all else. The table has it.

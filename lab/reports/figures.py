@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from celltwin.lab.console import as_text
+from celltwin.lab.output.console import as_text
 
 Figure = dict[str, Any]
 

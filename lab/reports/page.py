@@ -16,8 +16,8 @@ import pandas as pd
 from jinja2 import Environment
 
 from celltwin.controllers.trained import replace_file
-from celltwin.lab.console import as_text
-from celltwin.lab.folders import REPORT, plain
+from celltwin.lab.output.console import as_text
+from celltwin.lab.output.folders import REPORT, plain
 
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#6b6b6b", "#b8a800"]
 _MOST_ROWS = 500

@@ -10,7 +10,7 @@ from celltwin.lab.reports.figures import figure, lines
 from celltwin.lab.reports.maps import coverage_maps
 from celltwin.lab.reports.page import Section, write_report
 from celltwin.lab.reports.series import Actions, CellSums, read_actions
-from celltwin.lab.results import Run
+from celltwin.lab.runs.results import Run
 from celltwin.twin.engine import Twin
 from celltwin.twin.kpis import KPIS
 from celltwin.twin.units import format_span

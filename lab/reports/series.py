@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from celltwin.controllers.replay import HANDOVER
-from celltwin.lab.results import Run
+from celltwin.lab.runs.results import Run
 from celltwin.twin.propagation import Array
 
 MOST_TIMES = 600

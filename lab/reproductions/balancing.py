@@ -12,16 +12,17 @@ from celltwin.controllers.balancing.fronts import hypervolume, non_dominated
 from celltwin.controllers.balancing.policy import Policies
 from celltwin.controllers.balancing.settings import FinetuneSettings
 from celltwin.controllers.catalogue import make_controllers
+from celltwin.lab.learning.training import WINDOW, train
+from celltwin.lab.learning.work import CURVE
+from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.reports.balancing import write_balancing_report
 from celltwin.lab.reproductions.jobs import Job, do_jobs
-from celltwin.lab.running import run
+from celltwin.lab.runs.running import run
 from celltwin.lab.studies.arms import Arm
 from celltwin.lab.studies.comparing import confirm
 from celltwin.lab.studies.statistics import interval
 from celltwin.lab.studies.sweeping import sweep
 from celltwin.lab.studies.tuning import tune
-from celltwin.lab.training import CURVE, WINDOW, train
-from celltwin.lab.workers import Workers
 from celltwin.twin.loader import load_scenario
 from celltwin.twin.scenario import Scenario
 from celltwin.twin.units import HOUR_MS

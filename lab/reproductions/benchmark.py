@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.reports.figures import plus_minus
 from celltwin.lab.reports.page import Section, write_report
 from celltwin.lab.studies.arms import Arm
 from celltwin.lab.studies.comparing import runs_table, score_arms
 from celltwin.lab.studies.statistics import interval
-from celltwin.lab.workers import Workers
 from celltwin.twin.loader import load_scenario
 
 FIRST_TEST_SEED, TEST_SEEDS = 101, 20

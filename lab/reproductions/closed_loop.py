@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from celltwin.lab.learning.training import train
+from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.reproductions.jobs import Job, do_jobs
 from celltwin.lab.studies.statistics import interval
 from celltwin.lab.studies.trial import Trial, carry_out, prepare
-from celltwin.lab.training import train
-from celltwin.lab.workers import Workers
 from celltwin.twin.loader import load_scenario
 from celltwin.twin.scenario import DEFAULT_START, Scenario
 

@@ -21,12 +21,12 @@ from celltwin.controllers.hvft.simulator import Played, Policy, Simulator
 from celltwin.controllers.hvft.stored import load_actor
 from celltwin.controllers.hvft.throughput import cross_validate
 from celltwin.data.trace import read_trace
-from celltwin.lab.iot import HORIZON, minute_counters, train_actor
+from celltwin.lab.learning.hvft_training import HORIZON, minute_counters, train_actor
+from celltwin.lab.learning.work import CURVE
+from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.reports.hvft import write_hvft_report
 from celltwin.lab.reproductions.closed_loop import closed_loop
 from celltwin.lab.reproductions.jobs import Job, do_jobs
-from celltwin.lab.training import CURVE
-from celltwin.lab.workers import Workers
 from celltwin.twin.loader import load_scenario
 
 PAPER = {

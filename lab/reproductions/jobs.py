@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from celltwin.controllers.trained import DESCRIPTION, replace_file
-from celltwin.lab.console import progress
-from celltwin.lab.folders import REPORT
-from celltwin.lab.sources import files_under
-from celltwin.lab.workers import Workers
+from celltwin.lab.output.console import progress
+from celltwin.lab.output.fingerprints import files_under
+from celltwin.lab.output.folders import REPORT
+from celltwin.lab.parallel.workers import Workers
 
 
 @dataclass(frozen=True)

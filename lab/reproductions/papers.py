@@ -8,11 +8,12 @@ from typing import Any
 from celltwin.controllers.training import refuse_other_settings
 from celltwin.data.errors import InputError, nearest_choice
 from celltwin.lab.errors import require_extra
-from celltwin.lab.folders import REPORT, output_folder, plain, read_json, write_json
+from celltwin.lab.output.fingerprints import FILE_KEYS, digest
+from celltwin.lab.output.folders import REPORT, output_folder, plain, read_json, write_json
+from celltwin.lab.parallel.choosing import open_workers
+from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.refusals import NO_LOGS, named_keys, refuse_keys, refuse_options
-from celltwin.lab.sources import FILE_KEYS, digest
 from celltwin.lab.studies.trial import seeds_from
-from celltwin.lab.workers import Workers, open_workers
 
 FORMAT, VERSION, RESULTS, PLAN = "celltwin-reproduction", 1, "results.json", "plan.json"
 PAPERS = {"load-balancing": "balancing", "hvft": "hvft", "benchmark": "benchmark"}
@@ -83,7 +84,7 @@ def reproduce(
 
 def _work_files() -> list[str]:
     """Each job has a folder in work/, or in a scenario's folder there."""
-    from celltwin.lab import training
+    from celltwin.lab.learning import training
     from celltwin.lab.studies import sweeping, tuning
 
     names = dict.fromkeys([*training.FILES, *tuning.FILES, *sweeping.FILES, REPORT])

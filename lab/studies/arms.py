@@ -11,7 +11,7 @@ import pandas as pd
 
 from celltwin.data.errors import InputError
 from celltwin.lab.refusals import NO_LOGS, flattened, refuse_keys
-from celltwin.lab.running import own_controllers
+from celltwin.lab.runs.running import own_controllers
 from celltwin.twin.loader import Source, load_scenario, parse_overrides
 from celltwin.twin.scenario import Scenario
 

@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from celltwin.data.errors import InputError
-from celltwin.lab.console import progress
-from celltwin.lab.folders import output_folder, write_json
+from celltwin.lab.output.console import progress
+from celltwin.lab.output.fingerprints import files_read
+from celltwin.lab.output.folders import output_folder, write_json
+from celltwin.lab.parallel.choosing import open_workers
+from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.refusals import check_overwrite, refuse_keys
-from celltwin.lab.sources import files_read
+from celltwin.lab.runs.zooming import busiest, zoomed
 from celltwin.lab.studies import statistics as stats
 from celltwin.lab.studies.arms import Arm, Variant, idle_keys, is_file, make_arms, what_differs
-from celltwin.lab.studies.trial import Score, Trial, carry_out, check_seed, prepare, seeds_from, warnings_of
-from celltwin.lab.workers import Workers, open_workers
-from celltwin.lab.zooming import busiest, zoomed
+from celltwin.lab.studies.comparison import Comparison
+from celltwin.lab.studies.trial import Score, Trial, carry_out, check_seed, prepare, seeds_from
 from celltwin.twin.blueprint import blueprint_of
 from celltwin.twin.effects import controlled_note
 from celltwin.twin.kpis import KPIS
@@ -26,30 +28,6 @@ from celltwin.twin.units import MINUTE_MS, format_span
 
 FORMAT, VERSION, FILE = "celltwin-comparison", 1, "comparison.json"
 CONFIRM_MS = 10 * MINUTE_MS
-
-
-@dataclass
-class Comparison:
-    verdict: str
-    """In a sentence."""
-    differences: pd.DataFrame
-    """A row for each KPI of each arm after the first."""
-    runs: pd.DataFrame
-    """A row for each arm and seed."""
-    guards: pd.DataFrame
-    what_differs: pd.DataFrame
-    """A row for each scenario key in which an arm is not as the first."""
-    confirmation: dict[str, Any] | None = None
-    folder: Path | None = None
-    scores: dict[str, list[Score]] = field(default_factory=dict, repr=False)
-
-    @property
-    def warnings(self) -> list[str]:
-        return warnings_of(self.scores)
-
-    @property
-    def guard_verdict(self) -> str | None:
-        return stats.overall(list(self.guards["verdict"])) if len(self.guards) else None
 
 
 def score_arms(

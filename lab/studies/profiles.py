@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from celltwin.data.spread import is_counted
-from celltwin.lab.results import interval_ms
+from celltwin.lab.runs.results import interval_ms
 from celltwin.twin.engine import Twin
 from celltwin.twin.units import MINUTE_MS
 

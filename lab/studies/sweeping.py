@@ -11,19 +11,20 @@ import pandas as pd
 
 from celltwin.controllers.trained import replace_file
 from celltwin.data.tidy import write_table
-from celltwin.lab.console import progress
 from celltwin.lab.errors import WorkError
-from celltwin.lab.folders import output_folder, plain, write_json
+from celltwin.lab.output.console import progress
+from celltwin.lab.output.fingerprints import files_read
+from celltwin.lab.output.folders import output_folder, plain, write_json
+from celltwin.lab.parallel.choosing import open_workers
+from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.refusals import check_overwrite, named_keys, refuse_keys, refuse_options
 from celltwin.lab.reports.figures import figure
 from celltwin.lab.reports.page import Section, write_report
-from celltwin.lab.running import own_controllers
-from celltwin.lab.sources import files_read
+from celltwin.lab.runs.running import own_controllers
 from celltwin.lab.studies.arms import Arm, Varied, idle_keys, split_together
 from celltwin.lab.studies.grid import Vary, combinations, parse_vary
 from celltwin.lab.studies.statistics import interval
 from celltwin.lab.studies.trial import Score, Trial, carry_out, check_seed, prepare, seeds_from, warnings_of
-from celltwin.lab.workers import Workers, open_workers
 from celltwin.twin.kpis import KPIS
 from celltwin.twin.loader import Overrides, Source, load_scenario, source_files
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from celltwin.controllers.catalogue import PRETRAINED, file_of, make_controllers, suffix_of
 from celltwin.data.errors import InputError
-from celltwin.lab.refusals import refuse_keys, refuse_options, require_setup
-from celltwin.lab.sources import (
+from celltwin.lab.output.fingerprints import (
     FILE_KEYS,
     code_digest,
     controller_files,
@@ -18,8 +17,9 @@ from celltwin.lab.sources import (
     files_under,
     scenario_digest,
 )
+from celltwin.lab.parallel.workers import Workers
+from celltwin.lab.refusals import refuse_keys, refuse_options, require_setup
 from celltwin.lab.studies.grid import check_runs
-from celltwin.lab.workers import Workers
 from celltwin.twin.inputs import input_files
 from celltwin.twin.loader import Overrides, load_scenario
 from celltwin.twin.scenario import Scenario
@@ -71,7 +71,7 @@ class Trial:
 
 
 def carry_out(trial: Trial) -> Score:
-    from celltwin.lab.simulation import Simulation
+    from celltwin.lab.runs.simulation import Simulation
     from celltwin.lab.studies.profiles import Profile
 
     setup, scenario = trial.setup, trial.setup.scenario

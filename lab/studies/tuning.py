@@ -19,19 +19,20 @@ from celltwin.controllers.fixed import Fixed
 from celltwin.controllers.trained import DESCRIPTION, WEIGHTS, write_trained
 from celltwin.data.errors import InputError
 from celltwin.data.tidy import write_table
-from celltwin.lab.console import as_text, progress
-from celltwin.lab.folders import output_folder, write_json
+from celltwin.lab.output.console import as_text, progress
+from celltwin.lab.output.fingerprints import files_read
+from celltwin.lab.output.folders import output_folder, write_json
+from celltwin.lab.parallel.choosing import open_workers
+from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.refusals import NO_LOGS, refuse_keys
 from celltwin.lab.reports.figures import lines
 from celltwin.lab.reports.page import Section, write_report
-from celltwin.lab.running import own_controllers
-from celltwin.lab.sources import files_read
+from celltwin.lab.runs.running import own_controllers
 from celltwin.lab.studies.arms import Arm, what_differs
 from celltwin.lab.studies.comparing import differences, runs_table, scope_of, score_arms
 from celltwin.lab.studies.grid import check_runs
 from celltwin.lab.studies.statistics import find_kpi
 from celltwin.lab.studies.trial import Trial, carry_out, prepare, seeds_from, warnings_of
-from celltwin.lab.workers import Workers, open_workers
 from celltwin.twin.blueprint import blueprint_of
 from celltwin.twin.kpis import KPIS
 from celltwin.twin.loader import Overrides, Source, load_scenario, source_files

@@ -9,14 +9,15 @@ from typing import Any
 
 import pandas as pd
 
-from celltwin.lab.console import progress
-from celltwin.lab.folders import output_folder, write_json
+from celltwin.lab.output.console import progress
+from celltwin.lab.output.folders import output_folder, write_json
+from celltwin.lab.parallel.choosing import open_workers
+from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.refusals import check_overwrite
 from celltwin.lab.reports.figures import figure
 from celltwin.lab.reports.page import Section, write_report
 from celltwin.lab.validation import agreement, ns3, standards, theory
 from celltwin.lab.validation.check import Check
-from celltwin.lab.workers import Workers, open_workers
 
 FORMAT, VERSION, FILE = "celltwin-validation", 2, "validation.json"
 OUTSIDE, CLOSED_FORM, SELF = KINDS = "outside reference", "closed form", "self-consistency"

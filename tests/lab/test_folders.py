@@ -14,7 +14,7 @@ from celltwin import lab
 from celltwin.bridge import Controller
 from celltwin.data.errors import InputError
 from celltwin.lab.errors import WorkError
-from celltwin.lab.folders import Folder, output_folder
+from celltwin.lab.output.folders import Folder, output_folder
 
 RELEASED_RUN = Path(__file__).parents[1] / "formats" / "run-1"
 SHORT = ("--set", "duration=20s")

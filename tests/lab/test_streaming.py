@@ -11,10 +11,10 @@ import pytest
 
 from celltwin import lab
 from celltwin.bridge import Controller
-from celltwin.lab import recorder, results
 from celltwin.lab.errors import uninterrupted
 from celltwin.lab.reports.series import CellSums
-from celltwin.lab.zooming import busiest
+from celltwin.lab.runs import recorder, results
+from celltwin.lab.runs.zooming import busiest
 
 
 class Dimming(Controller):
@@ -73,7 +73,7 @@ def test_a_killed_run_is_zoomed_as_far_as_its_rows_go(small, tmp_path, cli):
             return super().act(observation)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("celltwin.lab.episode._WRITE_EVERY_S", -1)
+        patch.setattr("celltwin.lab.runs.episode._WRITE_EVERY_S", -1)
         lab.run(small, Copying(), out="whole")
     with (tmp_path / "killed/cells.partial.arrows").open("ab") as file:
         file.write(b"\xff\xff\xff\xff\x10\x05")

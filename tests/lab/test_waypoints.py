@@ -8,7 +8,7 @@ import pytest
 
 from celltwin import lab
 from celltwin.bridge import Controller
-from celltwin.lab import recorder, waypoints
+from celltwin.lab.runs import recorder, waypoints
 from celltwin.twin import Twin
 
 LOGS = {"output.events": True, "output.downloads": True, "output.ttis": ["0s", "30d"]}

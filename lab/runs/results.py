@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from celltwin.data.errors import InputError
-from celltwin.lab.folders import plain, read_json
+from celltwin.lab.output.folders import plain, read_json
 from celltwin.twin.units import MINUTE_MS, SECOND_MS
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from celltwin.bridge.controller import Controller
 from celltwin.bridge.local import seat_locally
 from celltwin.bridge.session import Session
 from celltwin.controllers.catalogue import make_controllers
-from celltwin.lab.recorder import Recorder, Sink
+from celltwin.lab.runs.recorder import Recorder, Sink
 from celltwin.twin.engine import Twin
 from celltwin.twin.scenario import Scenario
 

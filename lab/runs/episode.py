@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from celltwin.controllers.trained import replace_file
-from celltwin.lab.console import progress
-from celltwin.lab.folders import Folder, write_json
-from celltwin.lab.results import ACTIONS_FILE, FORMAT, SCENARIO, SUMMARY, VERSION, Run, Tables
-from celltwin.lab.simulation import Simulation
-from celltwin.lab.waypoints import Waypoints
+from celltwin.lab.output.console import progress
+from celltwin.lab.output.folders import Folder, write_json
+from celltwin.lab.runs.results import ACTIONS_FILE, FORMAT, SCENARIO, SUMMARY, VERSION, Run, Tables
+from celltwin.lab.runs.simulation import Simulation
+from celltwin.lab.runs.waypoints import Waypoints
 from celltwin.twin.loader import dump_scenario
 
 _WRITE_EVERY_S = 2.0

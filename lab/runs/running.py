@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 from celltwin.bridge.controller import Controller
 from celltwin.controllers.catalogue import file_of
 from celltwin.data.errors import InputError
-from celltwin.lab.children import started
-from celltwin.lab.folders import Folder, was_changed
+from celltwin.lab.output.fingerprints import files_read
+from celltwin.lab.output.folders import Folder, was_changed
 from celltwin.lab.refusals import check_overwrite, refuse_keys, require_setup
-from celltwin.lab.results import ACTIONS_FILE, RUN_FILES, Run
-from celltwin.lab.sources import files_read
+from celltwin.lab.runs.controller_processes import started
+from celltwin.lab.runs.results import ACTIONS_FILE, RUN_FILES, Run
 from celltwin.twin.loader import Overrides, Source, load_scenario, source_files
 from celltwin.twin.scenario import Scenario
 
 if TYPE_CHECKING:
-    from celltwin.lab.waypoints import Resumption
+    from celltwin.lab.runs.waypoints import Resumption
     from celltwin.twin.engine import Twin
 
 Controllers = str | Path | Controller | Sequence[str | Path | Controller] | None
@@ -81,8 +81,8 @@ def play(
     with ExitStack() as stack:
         # They start up while the twin is being built.
         children = stack.enter_context(started(names)) if given and by_name == list(given) else None
-        from celltwin.lab.episode import Episode
-        from celltwin.lab.simulation import Simulation
+        from celltwin.lab.runs.episode import Episode
+        from celltwin.lab.runs.simulation import Simulation
 
         simulation = Simulation(scenario, server=children.server if children else None)
         if resumption:

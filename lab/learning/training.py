@@ -1,6 +1,6 @@
 """`celltwin train`: a learner, wired to twins of a scenario."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,13 +22,14 @@ from celltwin.controllers.catalogue import PRETRAINED, file_of, users_object
 from celltwin.controllers.trained import CHECKPOINT, DESCRIPTION, WEIGHTS, read_description
 from celltwin.controllers.training import Row, refuse_other_settings, run_learner
 from celltwin.data.errors import InputError, nearest_choice
-from celltwin.lab.console import progress
 from celltwin.lab.errors import require_extra
-from celltwin.lab.folders import output_folder
+from celltwin.lab.learning.work import CURVE, Work
+from celltwin.lab.output.console import progress
+from celltwin.lab.output.fingerprints import controller_files, files_read, scenario_digest
+from celltwin.lab.output.folders import output_folder
 from celltwin.lab.refusals import NO_LOGS, named_keys, refuse_keys, refuse_options, require_setup
 from celltwin.lab.reports.figures import lines, thinned
 from celltwin.lab.reports.page import Section, write_report
-from celltwin.lab.sources import controller_files, files_read, scenario_digest
 from celltwin.lab.studies.grid import Vary, combinations, parse_vary
 from celltwin.twin.blueprint import blueprint_of
 from celltwin.twin.loader import Overrides, Source, load_scenario, parse_overrides, source_files
@@ -36,7 +37,6 @@ from celltwin.twin.scenario import Scenario
 from celltwin.twin.units import parse_span_ms
 
 HVFT_METHODS = ("planner", "ddpg")
-CURVE = "curve.csv"
 WINDOW = "1min"
 FILES = (DESCRIPTION, WEIGHTS, CHECKPOINT, CURVE, f"after-#/{DESCRIPTION}", f"after-#/{WEIGHTS}")
 OBJECTIVES = ("t_min", "t_std")
@@ -116,7 +116,7 @@ def train(
         "overrides": {k: str(v) for k, v in parse_overrides(overrides).items()},
     }
     if method in HVFT_METHODS:
-        from celltwin.lab.iot import iot_work
+        from celltwin.lab.learning.hvft_training import iot_work
 
         unused = {"--objective": tuple(objectives) != OBJECTIVES, "--preference": len(preferences)}
         unused |= {"--start": bool(start), "--vary": bool(axes), "--window": window != WINDOW}
@@ -161,7 +161,6 @@ def train(
     return Trained(out, curve)
 
 
-Work = Callable[[Path, dict[str, Any]], None]
 """Trains into a folder: first the curve, then the controller with this description."""
 
 

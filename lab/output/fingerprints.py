@@ -11,7 +11,7 @@ from pathlib import Path
 
 from celltwin.controllers.catalogue import file_of
 from celltwin.controllers.trained import DESCRIPTION, WEIGHTS
-from celltwin.lab.ownership import PRIVATE, sha256
+from celltwin.lab.output.ownership import PRIVATE, sha256
 from celltwin.twin.inputs import SITES, TRACE, input_files
 from celltwin.twin.scenario import Scenario
 

@@ -10,7 +10,7 @@ from celltwin.bridge.seat import Order
 from celltwin.bridge.session import Session
 from celltwin.controllers.replay import HANDOVER
 from celltwin.lab.errors import uninterrupted
-from celltwin.lab.results import interval_ms
+from celltwin.lab.runs.results import interval_ms
 from celltwin.twin.appointments import COUNT
 from celltwin.twin.counters import COUNTERS, Meter
 from celltwin.twin.kernels.state import ELAPSED_MS, OFFERED_BITS

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -15,8 +15,7 @@ from typing import Any, Self, TypeVar
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
 from celltwin.data.errors import InputError
-from celltwin.lab.errors import WorkError, require_extra
-from celltwin.lab.refusals import refuse_options
+from celltwin.lab.errors import WorkError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -111,19 +110,6 @@ class Workers:
             if done:
                 done()
         return [results[index] for index in range(len(results))]
-
-
-def open_workers(
-    jobs: int | Workers | None = None, cluster: str | None = None
-) -> AbstractContextManager[Workers]:
-    """The workers that --jobs and --cluster ask for. Those that the caller passed in stay open."""
-    if cluster is None:
-        return nullcontext(jobs) if isinstance(jobs, Workers) else Workers(jobs)
-    refuse_options({"--jobs": jobs is not None}, "with --cluster, its workers do the work")
-    require_extra("cluster", "--cluster")
-    from celltwin.lab.cluster import Cluster
-
-    return Cluster(cluster)
 
 
 def _serve_parent(lifeline: Connection) -> None:

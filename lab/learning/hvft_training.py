@@ -25,10 +25,10 @@ from celltwin.controllers.hvft.simple import Heuristic
 from celltwin.controllers.hvft.simulator import Simulator
 from celltwin.controllers.hvft.stored import Knowledge, save_actor
 from celltwin.data.errors import InputError
-from celltwin.lab.console import progress
+from celltwin.lab.learning.work import CURVE, Work
+from celltwin.lab.output.console import progress
 from celltwin.lab.refusals import refuse_options
-from celltwin.lab.running import run
-from celltwin.lab.training import CURVE, Work
+from celltwin.lab.runs.running import run
 from celltwin.twin.blueprint import blueprint_of
 from celltwin.twin.scenario import DEFAULT_START, Scenario
 

@@ -11,8 +11,8 @@ from distributed import Client, Worker, WorkerPlugin, as_completed, get_worker
 
 from celltwin.data.errors import InputError
 from celltwin.lab.errors import WorkError
-from celltwin.lab.sources import code_digest, files_under
-from celltwin.lab.workers import Item, Result, Workers
+from celltwin.lab.output.fingerprints import code_digest, files_under
+from celltwin.lab.parallel.workers import Item, Result, Workers
 
 _CONNECT_S = 10
 

@@ -16,7 +16,7 @@ from celltwin.data.errors import InputError, nearest_choice
 if TYPE_CHECKING:
     import pandas as pd
 
-    from celltwin.lab.results import Run
+    from celltwin.lab.runs.results import Run
     from celltwin.twin.loader import Overrides, Source
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5555"
@@ -57,11 +57,11 @@ def serve(
         raise InputError(f"The scenario has no role {role!r}. {nearest_choice(role, known)}")
     with ExitStack() as stack:
         server = stack.enter_context(Server(listen, key=key))
-        from celltwin.lab.episode import Episode
-        from celltwin.lab.folders import Folder
-        from celltwin.lab.results import ACTIONS_FILE, RUN_FILES
-        from celltwin.lab.simulation import Simulation
-        from celltwin.lab.sources import files_read
+        from celltwin.lab.output.fingerprints import files_read
+        from celltwin.lab.output.folders import Folder
+        from celltwin.lab.runs.episode import Episode
+        from celltwin.lab.runs.results import ACTIONS_FILE, RUN_FILES
+        from celltwin.lab.runs.simulation import Simulation
 
         simulation, server.episodes = Simulation(loaded, server=server), episodes
         session = simulation.session

@@ -14,10 +14,10 @@ from celltwin.bridge.link import HANDOVERS
 from celltwin.bridge.session import Session
 from celltwin.controllers.replay import HANDOVER, Replay, replays_of
 from celltwin.data.errors import InputError
-from celltwin.lab.ownership import sha256
-from celltwin.lab.recorder import Sink
-from celltwin.lab.results import SNAPSHOT_FILES, Run
-from celltwin.lab.sources import code_digest
+from celltwin.lab.output.fingerprints import code_digest
+from celltwin.lab.output.ownership import sha256
+from celltwin.lab.runs.recorder import Sink
+from celltwin.lab.runs.results import SNAPSHOT_FILES, Run
 from celltwin.twin import snapshot as stored
 from celltwin.twin.appointments import COUNT
 from celltwin.twin.blueprint import blueprint_of

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from celltwin.controllers.trained import replace_file
 from celltwin.data.errors import InputError
 from celltwin.lab.errors import uninterrupted
-from celltwin.lab.ownership import (
+from celltwin.lab.output.ownership import (
     EDITABLE,
     PRIVATE,
     RECORD,
@@ -204,7 +204,7 @@ class Folder:
             return
         self.work = self.final / _RERUN
         if self._plan is not None:
-            from celltwin.lab.sources import code_digest, digest, files_under
+            from celltwin.lab.output.fingerprints import code_digest, digest, files_under
 
             parts = [plain(self._plan), digest(files_under(*self._inputs)), code_digest()]
             self._rerun_key = hashlib.sha256(repr(parts).encode()).hexdigest()

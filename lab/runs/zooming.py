@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from celltwin.data.errors import InputError
-from celltwin.lab.folders import was_changed
+from celltwin.lab.output.fingerprints import FILE_KEYS
+from celltwin.lab.output.folders import was_changed
 from celltwin.lab.refusals import refuse_keys, require_setup
-from celltwin.lab.results import ACTIONS_FILE, SCENARIO, Run, interval_ms, load_run
-from celltwin.lab.running import Setup, play
-from celltwin.lab.sources import FILE_KEYS
+from celltwin.lab.runs.results import ACTIONS_FILE, SCENARIO, Run, interval_ms, load_run
+from celltwin.lab.runs.running import Setup, play
 from celltwin.twin.loader import Overrides, load_scenario, parse_overrides
 from celltwin.twin.scenario import Scenario
 from celltwin.twin.units import format_span, parse_span_ms
@@ -62,7 +62,7 @@ def zoom(
     require_setup(close, setup)
     if earlier.summary["complete"] and not actions.exists():
         raise InputError(f"{actions} is missing, so the run cannot be repeated. Copy the folder again.")
-    from celltwin.lab.waypoints import replay_of
+    from celltwin.lab.runs.waypoints import replay_of
 
     replays, resumption = replay_of(earlier, scenario, close, from_start=setup is not None)
     return play(close, replays, out, overwrite, setup, [Path(folder)], resumption)

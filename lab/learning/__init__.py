@@ -1,0 +1,1 @@
+"""`celltwin train`: wires the learners to twins."""

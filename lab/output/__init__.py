@@ -1,0 +1,1 @@
+"""What commands leave behind: folders, fingerprints and lines on the console."""

@@ -1,0 +1,1 @@
+"""One run: wiring it, recording it, and opening its results."""

@@ -1,0 +1,34 @@
+"""The result of a comparison."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from celltwin.lab.studies import statistics as stats
+from celltwin.lab.studies.trial import Score, warnings_of
+
+
+@dataclass
+class Comparison:
+    verdict: str
+    """In a sentence."""
+    differences: pd.DataFrame
+    """A row for each KPI of each arm after the first."""
+    runs: pd.DataFrame
+    """A row for each arm and seed."""
+    guards: pd.DataFrame
+    what_differs: pd.DataFrame
+    """A row for each scenario key in which an arm is not as the first."""
+    confirmation: dict[str, Any] | None = None
+    folder: Path | None = None
+    scores: dict[str, list[Score]] = field(default_factory=dict, repr=False)
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_of(self.scores)
+
+    @property
+    def guard_verdict(self) -> str | None:
+        return stats.overall(list(self.guards["verdict"])) if len(self.guards) else None
