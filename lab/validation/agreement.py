@@ -58,24 +58,26 @@ def flow_against_tti(case: str) -> list[Check]:
     )
 
 
-def _t_min(fidelity: str, seed: int) -> list[float]:
-    """In the busy hour, under each of the random settings."""
-    twin = Twin("macro-high", _BUSY | {"focus": "controlled", "fidelity": fidelity})
-    knobs, t_min = twin.knobs(twin.blueprint.controlled, LOAD_BALANCING.settings), []
-    for values in np.random.default_rng(201).uniform(*RSRP_RANGE_DBM, (_SETTINGS, len(knobs.low))):
-        twin.reset(seed)
-        knobs.write(values)
-        t_min.append(float(np.nan_to_num(_counters(twin, knobs.cells, "1h")[1]).min()))
-    return t_min
+def _t_min(fidelity: str, seed: int, number: int) -> float:
+    """In the busy hour, under one of the random settings."""
+    twin = Twin("macro-high", _BUSY | {"focus": "controlled", "fidelity": fidelity}, seed=seed)
+    knobs = twin.knobs(twin.blueprint.controlled, LOAD_BALANCING.settings)
+    knobs.write(np.random.default_rng(201).uniform(*RSRP_RANGE_DBM, (_SETTINGS, len(knobs.low)))[number])
+    return float(np.nan_to_num(_counters(twin, knobs.cells, "1h")[1]).min())
 
 
-RANKING_RUNS = [partial(_t_min, "tti", 201), *(partial(_t_min, "flow", seed) for seed in range(201, 210))]
+RANKING_RUNS = [
+    partial(_t_min, fidelity, seed, number)
+    for fidelity, seed in [("tti", 201), *(("flow", seed) for seed in range(201, 210))]
+    for number in range(_SETTINGS)
+]
 
 
-def ranking(t_min: list[list[float]]) -> Check:
+def ranking(t_min: list[float]) -> Check:
     """From the results of RANKING_RUNS. Two settings count if `tti` parts them by more than seeds do."""
+    by_run = np.reshape(t_min, (-1, _SETTINGS))
     first, second = np.triu_indices(_SETTINGS, 1)
-    full, quick, *other_seeds = np.array(t_min)[:, first] - np.array(t_min)[:, second]
+    full, quick, *other_seeds = by_run[:, first] - by_run[:, second]
     clear = abs(full) > np.std(other_seeds, axis=0, ddof=1)
     tau = np.sign(full * quick)[clear].mean() if clear.sum() >= _FEWEST_PAIRS else np.nan
     case = f"Kendall's tau of {_SETTINGS} random settings by T_min, over the {clear.sum()} pairs that differ"

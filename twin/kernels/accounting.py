@@ -12,7 +12,7 @@ from celltwin.twin.kernels.flow import can_wait, settle, settle_for
 from celltwin.twin.kernels.flow_link import look
 from celltwin.twin.kernels.flow_sharing import replan
 from celltwin.twin.kernels.journal import note
-from celltwin.twin.kernels.radio import describe_link
+from celltwin.twin.kernels.radio import describe_link, mean_activity
 from celltwin.twin.kernels.state import (
     ACTIVE_MS,
     CONNECTED,
@@ -39,6 +39,8 @@ from celltwin.twin.kernels.state import (
 )
 
 _TYPICAL_BITS_PER_PRB = 300
+
+_FULL_CELL_UES = 19
 
 
 @inline
@@ -92,6 +94,16 @@ def discard_in_flight(link: Record) -> None:
 
 
 @inline
+def leave_room_for_visitors(net: Net, c: int) -> None:
+    """Outside the focus, visitors share what its own users leave. In a full cell each is one of many."""
+    cell = net.cell[c]
+    if not cell.simulated:
+        visitors = max(cell.listed, 1)
+        in_a_crowd = visitors / (visitors + _FULL_CELL_UES)
+        cell.payload = net.background[c].payload * max(1 - mean_activity(cell), in_a_crowd)
+
+
+@inline
 def _unlist(net: Net, at: int) -> None:
     link = net.link[at]
     ue, cell = net.ue[link.ue], net.cell[link.cell]
@@ -102,6 +114,7 @@ def _unlist(net: Net, at: int) -> None:
     if link.next >= 0:
         net.link[link.next].previous = link.previous
     cell.listed -= 1
+    leave_room_for_visitors(net, np.int64(link.cell))
     ue.listed, link.tail_ms = False, 0
     discard_in_flight(link)
 
@@ -124,6 +137,7 @@ def _enlist(net: Net, at: int, c: int) -> None:
         net.link[cell.head].previous = at
     link.next, cell.head = cell.head, at
     cell.listed += 1
+    leave_room_for_visitors(net, c)
     ue.listed = True
 
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from celltwin.twin.kernels.accounting import relink, shift_gauge
+from celltwin.twin.kernels.accounting import leave_room_for_visitors, relink, shift_gauge
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.delivery import credit
 from celltwin.twin.kernels.flow import count_air_time, unsettled_bits
 from celltwin.twin.kernels.flow_link import take_rhythm
 from celltwin.twin.kernels.measurement import reorder_filter
-from celltwin.twin.kernels.radio import BUSY_BITS
+from celltwin.twin.kernels.radio import BUSY_BITS, mean_activity
 from celltwin.twin.kernels.rrc import fail, measure_soon
 from celltwin.twin.kernels.state import (
     ALL_UES,
@@ -35,18 +35,13 @@ from celltwin.twin.kernels.state import (
 )
 from celltwin.twin.kernels.timers import REVIEW, arm
 
-_LEAST_SHARE = 0.05
+_LEAST_DEPTH = 0.05
 
 
 @kernel
 def _used_parts(net: Net, cell: Record) -> int:
     unsettled_ms = net.run.now_ms - cell.settled_ms if net.run.fidelity == FLOW else 0
     return cell.total[USED_PARTS] + int(np.float64(cell.activity) * WHOLE_BAND) * unsettled_ms
-
-
-@inline
-def _mean_activity(cell: Record) -> float:
-    return np.float64(cell.activity) * cell.busy_below / 2**BUSY_BITS
 
 
 @inline
@@ -77,7 +72,7 @@ def _average_over_cells_on(net: Net) -> None:
             cell = net.cell[c]
             if cell.carrier == number:
                 cells += cell.on
-                load += _mean_activity(cell)
+                load += mean_activity(cell)
         carrier = net.carrier[number]
         carrier.cell_share = 1 / max(cells, 1)
         carrier.load = load * carrier.cell_share
@@ -128,16 +123,15 @@ def _follow_demand(net: Net, c: int, demand_step: int) -> None:
         position += source.knots_per_mbps * net.demand[source.stream * net.config.demand_steps + demand_step]
     knot = int(min(position, LOAD_KNOTS - 2))
     load = min(_between(background.load, knot, position - knot), 1.0) * cell.on
-    before, within = _mean_activity(cell), min(position - knot, 1.0)
+    before, within = mean_activity(cell), min(position - knot, 1.0)
     # It sends on `depth` of its band, for as much of the time as gives its load.
-    cell.activity = max(_between(background.depth, knot, within), load, _LEAST_SHARE)
+    cell.activity = max(_between(background.depth, knot, within), load, _LEAST_DEPTH)
     cell.depth = cell.activity
     cell.busy_below = int(load / cell.activity * 2**BUSY_BITS + 0.5)
     cell.flicker = _between(background.flicker, knot, within)
     carrier = net.carrier[cell.carrier]
-    carrier.load += (_mean_activity(cell) - before) * carrier.cell_share
-    # A visitor gets what the cell's own users leave, so it keeps its backlog as it would among them.
-    cell.payload = background.payload * max(1 - load, _LEAST_SHARE)
+    carrier.load += (mean_activity(cell) - before) * carrier.cell_share
+    leave_room_for_visitors(net, c)
 
 
 @kernel

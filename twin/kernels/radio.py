@@ -85,6 +85,11 @@ def is_busy(cell: Record, draw: np.uint64) -> bool:
 
 
 @inline
+def mean_activity(cell: Record) -> float:
+    return np.float64(cell.activity) * cell.busy_below / 2**BUSY_BITS
+
+
+@inline
 def set_activity(net: Net, cell: Record, share: float) -> None:
     """Records the share of the band on which a simulated cell now sends data."""
     if cell.simulated:
