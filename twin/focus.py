@@ -64,6 +64,7 @@ class Focus:
         behind_db = np.where(focused, level_dbm.max(axis=2, keepdims=True) - level_dbm, np.inf).min(
             axis=(1, 2)
         )
+        behind_db[level_dbm.max(axis=(1, 2)) <= state.SILENT_DB] = 0  # Or a blackout would have no UEs.
         inside = behind_db <= _MARGIN_DB
         points_m = np.c_[self._map.place_m.real, self._map.place_m.imag]
         if not inside.any():

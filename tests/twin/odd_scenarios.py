@@ -1,11 +1,13 @@
 """Random valid scenarios, which test_odd_scenarios runs with Numba's bounds checks on."""
 
 import random
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from celltwin.bridge import Controller
 from celltwin.lab import run
+from celltwin.twin import Twin
 from celltwin.twin.blueprint import Blueprint
 from celltwin.twin.scenario import Scenario
 
@@ -101,6 +103,9 @@ def check(seed):
     assert (cells["active_users"] <= cells["connected_users"] + 1e-9).all()
     numbers = cells.drop(columns=["time", "cell", "user_throughput_mbps", "cqi", "bler"])
     assert (numbers >= 0).all(axis=None)
+    with TemporaryDirectory() as folder:  # No true state may fail the checks on a snapshot.
+        twins[0].save(f"{folder}/twin.npz")
+        assert Twin.load(f"{folder}/twin.npz").ue_readings().tobytes() == ues.tobytes()
 
 
 if __name__ == "__main__":

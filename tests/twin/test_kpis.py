@@ -120,3 +120,7 @@ def test_a_full_journal_does_not_cut_a_millisecond_short(small):
         return seen
 
     assert ends_of_strides(True) == ends_of_strides(False)
+
+
+def test_a_blackout_under_focus_has_no_coverage(small):
+    assert lab.run(small, overrides={"focus": "controlled", "settings.on": False}).kpis["coverage"] == 0
