@@ -16,7 +16,7 @@ from celltwin import lab
 from celltwin.lab.output.console import print_table
 from celltwin.lab.parallel.choosing import open_workers
 
-FIRST_DRAW = 1000  # Those before were used to fit the shortcuts.
+FIRST_DRAW = 2000  # Those before were used to fit the shortcuts.
 KPIS = ("user_throughput_mbps", "prb_utilisation")
 FOCUS_SEEDS = 6
 

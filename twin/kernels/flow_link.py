@@ -1,7 +1,7 @@
 """A link at the `flow` fidelity: what `tti` would make of its neighbours, its fading and its last blocks.
 
 The rates come from lone cells. The constants here, which add what those lack, were fitted to `tti` on the
-first 150 draws of benchmarks/random_scenarios.py. Measure any change on those from 1,000.
+first 150 draws of benchmarks/random_scenarios.py. Measure any change on those from 2,000.
 """
 
 import math

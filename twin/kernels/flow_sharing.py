@@ -85,6 +85,11 @@ def _fill_to_needs(
             used += min(share, link.need) * rates.used
             if link.need < 1:
                 link.bits_per_ms = link.cap_bits * min(share / link.need, 1.0)
+                if share < link.need and link.cap_bits >= np.float32(_peak_bits(cell, link, rates)):
+                    # A crowd keeps it from its peak, so fewer of its blocks are cut short.
+                    uncut = max(1 - max(share, net.grid[cell.grid].group_share) / link.need, 0.0)
+                    fluid = min(rates.bits_per_ms * cell.payload * link.pace * share, link.cap_bits)
+                    link.bits_per_ms += uncut * (fluid - link.bits_per_ms)
             else:
                 link.bits_per_ms = min(rates.bits_per_ms * cell.payload * link.pace * share, link.cap_bits)
             soonest_ms = min(soonest_ms, _left_bits(net, link) / max(link.bits_per_ms, 1e-9))
