@@ -46,6 +46,11 @@ def test_flow_meets_tti_on_a_random_scenario(number, request):
     assert_flow_meets_tti(draw_scenario(number), {})
 
 
+def test_unused_groups_do_not_flatter_a_report():
+    """Neighbours fill the five groups in use, and the other twelve are clear."""
+    assert_flow_meets_tti("full-buffer", {"link.usable_groups": 5, "duration": "5s"})
+
+
 def test_leftover_iot_gets_what_a_peak_rate_leaves(small):
     devices = {"ues.devices": {"per_sector": 2, "traffic": "iot"}, "link.iot_priority": "leftover"}
     changes = devices | {"settings": {"iot_rate": 1, "peak_rate_mbps": 2}, "duration": "1min"}

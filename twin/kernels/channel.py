@@ -70,7 +70,7 @@ def capacity_of(air: Record, sinr: Lanes) -> Lanes:
 def report(net: Net, link: Record, cell: Record) -> None:
     """The rank and the CQI of each group, as the UE measured them `cqi_delay` ago."""
     air, now_ms, grid = net.air[cell.air], net.run.now_ms, net.grid[cell.grid]
-    band = grid.all_groups
+    band = grid.usable_groups  # The others are always clear, and would flatter the rank and the CQI.
     fading = fading_at(net, link, grid, now_ms - air.cqi_delay_ms)
     clear = spread(1) / impairment_at(net, link, cell, now_ms - max(air.cqi_delay_ms, 1))
     sinr, link.rank = load(fading.one_layer) * clear, 1
