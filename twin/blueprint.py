@@ -63,6 +63,15 @@ class Blueprint:
     def notes(self) -> tuple[str, ...]:
         return tuple(notes_on(self))
 
+    def values_in_turn(self) -> Iterator[dict[str, NDArray[np.float64]]]:
+        """The settings before any change, and then after each. It is one copy, which each change alters."""
+        values = {name: own.copy() for name, own in self.values.items()}
+        yield values
+        for _, cells, settings in self.changes:
+            for name, value in settings.items():
+                values[name][cells] = value
+            yield values
+
     def flat_names(self, setting: str) -> list[str]:
         return (
             [f"{setting}.{name}" for name in self.layout.carrier_names]

@@ -27,13 +27,11 @@ class Focus:
     def __init__(self, blueprint: Blueprint, people: Population, radio_map: RadioMap, whole: Tables) -> None:
         self._blueprint, self._map, self._whole = blueprint, radio_map, whole
         self._background = Background(blueprint.layout, whole)
-        values, numbers = {name: own.copy() for name, own in blueprint.values.items()}, dict[bytes, int]()
+        numbers: dict[bytes, int] = {}
         self._values: list[Mapping[str, Array]] = []
         self._stage: list[int] = []
         """Which of those are in force after each number of scheduled changes."""
-        for _, cells, settings in [(0, np.empty(0, int), {}), *blueprint.changes]:
-            for name, value in settings.items():
-                values[name][cells] = value
+        for values in blueprint.values_in_turn():
             key = hashlib.sha256(np.array(list(values.values())).tobytes()).digest()
             self._stage.append(numbers.setdefault(key, len(numbers)))
             if len(numbers) > len(self._values):

@@ -46,6 +46,10 @@ class Band:
         return PRBS_BY_BANDWIDTH_MHZ[self.bandwidth_mhz]
 
 
+def widest_by_carrier(bands: Iterable[Band]) -> dict[str, Band]:
+    return {band.name: band for band in sorted(bands, key=lambda band: band.prbs)}
+
+
 @dataclass(frozen=True)
 class CellPlan:
     name: str
@@ -75,7 +79,7 @@ class Layout:
         self.carrier_names, self.carrier = _numbered(plan.band.name for plan in plans)
         self.grids, self.grid = _numbered(plan.band for plan in plans)
         """A carrier has one for each width of its cells."""
-        widest = {band.name: band for band in sorted(self.grids, key=lambda band: band.prbs)}
+        widest = widest_by_carrier(self.grids)
         self.bands: list[Band] = [widest[name] for name in self.carrier_names]
         self.prbs = np.array([band.prbs for band in self.grids])[self.grid]
         if len(self.bands) > MOST_CARRIERS:

@@ -12,7 +12,7 @@ from celltwin.twin.fading import ROW_RAD, fading_table
 from celltwin.twin.kernels import state
 from celltwin.twin.kernels.channel import FADING_STEP_BITS
 from celltwin.twin.kernels.memory import new_table
-from celltwin.twin.layout import Band
+from celltwin.twin.layout import Band, widest_by_carrier
 from celltwin.twin.propagation import Array
 from celltwin.twin.scenario import Link
 
@@ -127,7 +127,7 @@ def _describe_air(air: Any, link: Link) -> None:
 
 def grid_tables(link: Link, bands: Sequence[Band]) -> tuple[Array, Array]:
     """The tables `grid` and `fading`. A carrier's narrower cells use the lowest groups of its widest."""
-    widest = {band.name: band.prbs for band in sorted(bands, key=lambda band: band.prbs)}
+    widest = {name: band.prbs for name, band in widest_by_carrier(bands).items()}
     grids, widths = new_table("grid", len(bands)), sorted(set(widest.values()))
     tables = [fading_table(link.fading, link.antennas, prbs, group_prbs(prbs)) for prbs in widths]
     grids["fading_rows"] = rows = len(tables[0])

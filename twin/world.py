@@ -1,7 +1,7 @@
 """All that a scenario fixes, built once and shared by its twins: the kernels' tables at time zero."""
 
 import threading
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -41,11 +41,8 @@ class World:
         if self.focus:
             self.focus.narrow(self.tables)
         # What is scheduled for time zero is in force before the first UE camps.
-        self.first_changes, values = 0, {name: own.copy() for name, own in blueprint.values.items()}
-        for _, cells, settings in takewhile(lambda change: not change[0] and change[2], blueprint.changes):
-            self.first_changes += 1
-            for name, value in settings.items():
-                values[name][cells] = value
+        self.first_changes = len(list(takewhile(lambda one: not one[0] and one[2], blueprint.changes)))
+        values = next(islice(blueprint.values_in_turn(), self.first_changes, None))
         write_settings(self.tables["cell"], values)
 
     def _build(self, ues: Array, *, flow: bool) -> Tables:

@@ -96,28 +96,21 @@ def _two_cells(setup: Raw, near_m: float, far_m: float) -> Twin:
     )
 
 
+def _mcs_figure(twin: Twin, limit: Raw, case: Raw) -> Figure:
+    expected = _NOTHING_SENT if case["mcs"] is None else case["mcs"]
+    return Figure("MCS", expected, _first_mcs(twin), limit["mcs"], _NS3_RULE)
+
+
 def _interference(setup: Raw, limit: Raw, case: Raw) -> Figures:
     twin = _two_cells(setup, case["serving_distance_m"], case["interferer_distance_m"])
     yield Figure("SINR, dB", case["sinr_db"], twin.ues[0].sinr_db, limit["sinr_db"])
-    yield Figure(
-        "MCS",
-        _NOTHING_SENT if case["mcs"] is None else case["mcs"],
-        _first_mcs(twin),
-        limit["mcs"],
-        _NS3_RULE,
-    )
+    yield _mcs_figure(twin, limit, case)
 
 
 def _link_adaptation(setup: Raw, limit: Raw, case: Raw) -> Figures:
     twin = Twin(free_space(setup, [0], [0], case["path_loss_db"], cqi_model="shannon_gap"))
     yield Figure("SNR, dB", case["snr_db"], twin.ues[0].sinr_db, max(limit["snr_db"], _ROUNDING_DB))
-    yield Figure(
-        "MCS",
-        _NOTHING_SENT if case["mcs"] is None else case["mcs"],
-        _first_mcs(twin),
-        limit["mcs"],
-        _NS3_RULE,
-    )
+    yield _mcs_figure(twin, limit, case)
 
 
 def _heard(twin: Twin, ue: int, cell: int) -> Any:
