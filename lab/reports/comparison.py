@@ -61,7 +61,8 @@ def write_comparison_report(folder: Path, result: Comparison) -> None:
             for arm, own in result.scores.items()
         }
 
-    by_time, by_cell = mean("by_time"), pd.DataFrame(mean("by_cell"))
+    by_time = mean("by_time")
+    by_cell = pd.DataFrame({arm: own["user_throughput_mbps"] for arm, own in mean("cells").items()})
     units = {
         "lowest_cell_mbps": "Mbit/s",
         "user_throughput_mbps": "Mbit/s",

@@ -25,6 +25,7 @@ from celltwin.lab.studies.comparison import Comparison
 from celltwin.lab.studies.doubts import OF_CONTROLLED, Touch, doubts_about, fit_note
 from celltwin.lab.studies.trial import (
     Score,
+    Setup,
     carry_out,
     check_seed,
     prepare,
@@ -43,15 +44,25 @@ CONFIRM_MS = 10 * MINUTE_MS
 
 
 def score_arms(
-    arms: Sequence[Arm], seeds: Sequence[int], workers: Workers, label: str, *, detailed: bool = False
+    arms: Sequence[Arm], seeds: Sequence[int], workers: Workers, label: str, **wanted: bool
 ) -> dict[str, list[Score]]:
-    setups = [prepare(arm.scenario, arm.controllers, workers) for arm in arms]
-    trials = trials_of(setups, seeds, detailed=detailed)
+    """`wanted` are `Trial`'s `detailed`, `by_cell` and `periods`."""
+    return score_setups(prepare_arms(arms, workers), seeds, workers, label, **wanted)
+
+
+def prepare_arms(arms: Sequence[Arm], workers: Workers) -> dict[str, Setup]:
+    return {arm.name: prepare(arm.scenario, arm.controllers, workers) for arm in arms}
+
+
+def score_setups(
+    setups: Mapping[str, Setup], seeds: Sequence[int], workers: Workers, label: str, **wanted: bool
+) -> dict[str, list[Score]]:
+    trials = trials_of(list(setups.values()), seeds, **wanted)
     order = working_order(trials)
     with progress(label, len(trials)) as advance:
         done = dict(zip(order, workers.map(carry_out, [trials[n] for n in order], advance), strict=True))
     scores = [done[n] for n in range(len(trials))]
-    return {arm.name: scores[n * len(seeds) : (n + 1) * len(seeds)] for n, arm in enumerate(arms)}
+    return {name: scores[n * len(seeds) : (n + 1) * len(seeds)] for n, name in enumerate(setups)}
 
 
 def runs_table(scores: Mapping[str, list[Score]], seeds: Sequence[int]) -> pd.DataFrame:
@@ -150,12 +161,11 @@ def compare(
     inputs = [path for one in (scenario, *filter(is_file, variants)) for path in source_files(one)]
     inputs += [path for arm in arms for path in files_read(arm.scenario, arm.controllers)]
     with open_workers(jobs, cluster) as workers:
-        for arm in arms:
-            prepare(arm.scenario, arm.controllers, workers)
+        setups = prepare_arms(arms, workers)
         with (
             output_folder(out, [FILE], overwrite=overwrite, inputs=inputs) if out else nullcontext() as folder
         ):
-            scores = score_arms(arms, numbers, workers, "Comparing", detailed=True)
+            scores = score_setups(setups, numbers, workers, "Comparing", detailed=True)
             runs = runs_table(scores, numbers)
             table, by_arm = differences(runs), dict(list(runs.groupby("arm", sort=False)))
             first = by_arm.pop(arms[0].name)

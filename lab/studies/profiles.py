@@ -1,4 +1,4 @@
-"""A trial's figures over time and by cell, summed as its rows arrive."""
+"""A trial's figures over time and by cell."""
 
 from datetime import timedelta
 
@@ -9,19 +9,41 @@ import pyarrow as pa
 from celltwin.common.spread import BALANCE_COUNTERS, is_counted
 from celltwin.common.times import MINUTE_MS
 from celltwin.lab.runs.results import interval_ms
-from celltwin.twin.counters import COUNTERS
+from celltwin.twin.counters import COUNTERS, Meter
 from celltwin.twin.engine import Twin
-from celltwin.twin.kpis import KPIS
+from celltwin.twin.kernels.state import ELAPSED_MS
+from celltwin.twin.kpis import KPIS, Scorer
 
 CELL_SUMS = [name for name in KPIS if name in COUNTERS and name != "user_throughput_mbps"]
 """The KPIs that are sums or means over cells."""
 _MEANS = ["prb_utilisation", "spectral_efficiency"]
 _MOST_TIMES = 2000
+_OVER_TIME = ["offered_mb", "prb_utilisation", "user_throughput_mbps", "active_users"]
+_BY_PERIOD = [*_OVER_TIME, "dl_volume_mb", "energy_kwh", "on_share"]
+
+
+def cell_figures(twin: Twin, scorer: Scorer) -> pd.DataFrame:
+    """Every counter of each simulated cell, over just the time that the KPIs cover."""
+    meter = Meter(twin, np.flatnonzero(twin.resolved.simulated))
+    change = meter.mark - (scorer.tally.first[0] if scorer.tally.first else meter.mark)
+    names = pd.Index([twin.layout.cell_names[c] for c in meter.cells], name="cell")
+    figures = dict(zip(meter.counters, meter.values(change), strict=True))
+    figures["busy_s"] = figures["active_users"] * change[:, ELAPSED_MS] * twin.resolved.speedup / 1000
+    figures["user_mbit"] = np.nan_to_num(figures["user_throughput_mbps"]) * figures["busy_s"]
+    return pd.DataFrame(figures, names)
+
+
+def parts_of_kpis(cells: pd.DataFrame) -> pd.DataFrame:
+    """Columns that add up to the KPIs. The user throughput is `user_mbit` over `active_users`."""
+    parts = cells[["active_users", *CELL_SUMS]].assign(**{name: cells[name] / len(cells) for name in _MEANS})
+    return parts.assign(user_mbit=cells["user_throughput_mbps"].fillna(0) * cells["active_users"])
 
 
 class Profile:
-    def __init__(self, twin: Twin) -> None:
-        scenario = twin.scenario
+    """Sums a run's rows as they arrive. With `periods`, it keeps each cell's too."""
+
+    def __init__(self, twin: Twin, *, periods: bool = False) -> None:
+        self._twin, scenario = twin, twin.scenario
         self._controlled = [twin.layout.cell_names[c] for c in twin.resolved.controlled]
         self._first, self._warm = (
             twin.start + timedelta(milliseconds=at_ms)
@@ -32,7 +54,7 @@ class Profile:
         merged = max(min(scenario.duration_ms // _MOST_TIMES, MINUTE_MS) // step_ms, 1)
         self._step = timedelta(milliseconds=merged * step_ms) if merged > 1 else None
         self._by_time: list[pd.DataFrame] = []
-        self._by_cell: list[pd.DataFrame] = []
+        self._periods: list[pd.DataFrame] | None = [] if periods else None
         self._values = twin.resolved.values
         self._numbers = {name: c for c, name in enumerate(twin.layout.cell_names)}
         self.touched: set[tuple[str, str]] = set()
@@ -44,7 +66,11 @@ class Profile:
             self._note(table)
         if name != "cells":
             return
-        cells = table.to_pandas().fillna({"user_throughput_mbps": 0})
+        if self._periods is not None:
+            kept = table.select(["time", "cell", *_BY_PERIOD]).to_pandas()
+            self._periods.append(kept[kept["time"] >= self._warm])
+        wanted = list(dict.fromkeys(["time", "cell", *_OVER_TIME, *BALANCE_COUNTERS]))
+        cells = table.select(wanted).to_pandas().fillna({"user_throughput_mbps": 0})
         cells["user_mbit"] = cells["user_throughput_mbps"] * cells["active_users"]
         periods = cells.groupby("time")
         counts = is_counted(*(cells[name] for name in BALANCE_COUNTERS))
@@ -59,11 +85,6 @@ class Profile:
         if self._step:
             sums = sums.groupby(sums.index - (sums.index - self._first) % self._step).sum()
         self._by_time.append(sums)
-        counted = cells[cells["time"] >= self._warm].set_index("cell")[
-            ["user_mbit", "active_users", *CELL_SUMS]
-        ]
-        counted = counted.assign(rows=1)
-        self._by_cell = [pd.concat([*self._by_cell, counted]).groupby(level=0, sort=False).sum()]
 
     def _note(self, actions: pa.Table) -> None:
         keys = ["cell", "setting"]
@@ -74,12 +95,20 @@ class Profile:
             if values is None or not np.allclose([low, high], values[self._numbers[cell]]):
                 self.touched.add((cell, setting))
 
-    def tables(self) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame]:
-        """The network's figures in each period, each cell's user throughput, and its parts of the KPIs."""
-        sums, (cells,) = pd.concat(self._by_time).groupby(level=0).sum(), self._by_cell
+    def by_time(self) -> pd.DataFrame:
+        """The network's figures in each period."""
+        sums = pd.concat(self._by_time).groupby(level=0).sum()
         by_time = sums[["prb_utilisation", "lowest_cell_mbps"]] / sums[["periods", "periods_on"]].to_numpy()
         by_time = by_time.assign(
             offered_mb=sums["offered_mb"], user_throughput_mbps=sums["user_mbit"] / sums["active_users"]
         )
-        parts = cells.assign(**{name: cells[name] / cells["rows"].sum() for name in _MEANS})
-        return by_time.rename_axis("time"), cells["user_mbit"] / cells["active_users"], parts
+        return by_time.rename_axis("time")
+
+    def cell_periods(self) -> pd.DataFrame | None:
+        """Call it when the run is over, since the last period may be short."""
+        if self._periods is None:
+            return None
+        rows = pd.concat(self._periods, ignore_index=True)
+        period, starts = pd.factorize(rows["time"])
+        span_s = np.diff(starts.append(pd.DatetimeIndex([self._twin.time]))) / np.timedelta64(1, "s")
+        return rows.assign(busy_s=rows["active_users"] * span_s[period])

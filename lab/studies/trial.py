@@ -37,13 +37,21 @@ class Score:
     warnings: Sequence[str] = ()
     by_time: Any = None
     """A DataFrame of the network's figures in each period."""
-    by_cell: Any = None
-    """A Series of each cell's user throughput."""
-    cell_sums: Any = None
-    """A DataFrame of each cell's parts of the KPIs."""
+    cells: Any = None
+    """A DataFrame of every counter by cell name, after the warm-up. Over several cells, the user throughput
+    is the sum of `user_mbit` over that of `busy_s`, which is the time for which users had data waiting."""
+    cell_periods: Any = None
+    """A DataFrame with a row for each `time` and `cell`, after the warm-up."""
     touched: frozenset[tuple[str, str]] = frozenset()
     """Each cell and setting that a controller changed."""
     twin: int = 0
+
+    @property
+    def cell_sums(self) -> Any:
+        """A DataFrame of each cell's parts of the KPIs."""
+        from celltwin.lab.studies.profiles import parts_of_kpis
+
+        return parts_of_kpis(self.cells)
 
 
 @dataclass(frozen=True)
@@ -77,17 +85,22 @@ class Trial:
     setup: Setup
     seed: int
     detailed: bool = False
+    """Its score is to have `by_time`, `cells` and `touched`."""
     twin: int = 0
     """The number of the plausible twin to run, or 0 for the best fit."""
+    by_cell: bool = False
+    """Its score is to have `cells`, which alone costs next to nothing."""
+    periods: bool = False
+    """Its score is to have all details, and `cell_periods`, which is large."""
 
 
 def carry_out(trial: Trial) -> Score:
     from celltwin.lab.runs.simulation import Simulation
-    from celltwin.lab.studies.profiles import Profile
+    from celltwin.lab.studies.profiles import Profile, cell_figures
 
     setup, scenario = trial.setup, trial.setup.scenario
     here = {key: os.fspath(setup.moved[name]) for key, name in input_names(scenario).items()}
-    scenario = load_scenario(scenario, here)
+    scenario = load_scenario(scenario, here if here != input_names(scenario) else None)
     simulation = Simulation(plausible_twin(scenario, trial.twin) if trial.twin else scenario, seed=trial.seed)
     simulation.seat(
         [
@@ -95,13 +108,21 @@ def carry_out(trial: Trial) -> Score:
             for one in setup.controllers
         ]
     )
-    profile = Profile(simulation.twin) if trial.detailed else None
+    profile = Profile(simulation.twin, periods=trial.periods) if trial.detailed or trial.periods else None
     simulation.record(profile.add if profile else None)
     simulation.play()
     simulation.finish()
     scorer = simulation.recorder.scorer
-    details = (*profile.tables(), frozenset(profile.touched)) if profile else ()
-    return replace(Score(scorer.kpis(), scorer.warnings(), *details), twin=trial.twin)
+    cells = cell_figures(simulation.twin, scorer) if profile or trial.by_cell else None
+    score = Score(scorer.kpis(), scorer.warnings(), cells=cells, twin=trial.twin)
+    if not profile:
+        return score
+    return replace(
+        score,
+        by_time=profile.by_time(),
+        cell_periods=profile.cell_periods(),
+        touched=frozenset(profile.touched),
+    )
 
 
 def draw_twins(twins: int, seeds: int) -> list[int]:
@@ -116,12 +137,12 @@ def draw_twins(twins: int, seeds: int) -> list[int]:
     return list(islice(chain(first, first, pairs, cycle(range(1, twins + 1))), seeds))
 
 
-def trials_of(setups: Sequence[Setup], seeds: Sequence[int], *, detailed: bool = False) -> list[Trial]:
-    """Of each setup on each seed. A seed has the same twin in all that have any."""
+def trials_of(setups: Sequence[Setup], seeds: Sequence[int], **wanted: bool) -> list[Trial]:
+    """Of each setup on each seed, with the details `wanted`. A seed has one twin in all that have any."""
     counts = [count_twins(setup.scenario) for setup in setups]
     twins = draw_twins(min(filter(None, counts), default=0), len(seeds))
     return [
-        Trial(setup, seed, detailed, twin if count else 0)
+        Trial(setup, seed, twin=twin if count else 0, **wanted)
         for setup, count in zip(setups, counts, strict=True)
         for seed, twin in zip(seeds, twins, strict=True)
     ]
