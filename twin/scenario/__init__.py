@@ -1,10 +1,10 @@
 """The schema of a scenario file. Each attribute's docstring is its entry in the manual."""
 
+from celltwin.twin.scenario.energy import Energy
 from celltwin.twin.scenario.network import (
     BAND_KEYS,
     Antenna,
     Carrier,
-    Energy,
     Link,
     Network,
     Propagation,

@@ -1,4 +1,4 @@
-"""The tables that describe a network: its masts, carriers, radio, timers and power draw."""
+"""The tables that describe a network: its masts, carriers, radio and timers."""
 
 from typing import Annotated, Literal
 
@@ -199,12 +199,3 @@ class Rrc(Section):
     """After this long without data, secondary cells need activating again."""
     release_margin_db: float = Field(3.0, ge=0, le=30)
     """A secondary cell is released this far below its `secondary_threshold_dbm` (event A2)."""
-
-
-class Energy(Section):
-    """The EARTH power model (Auer et al., 2011), per transceiver: one antenna on one carrier."""
-
-    idle_w: float = Field(130.0, ge=0, le=100_000)
-    slope: float = Field(4.7, ge=0, le=1000)
-    """Watts drawn for each watt radiated."""
-    sleep_w: float = Field(75.0, ge=0, le=100_000)

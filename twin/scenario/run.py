@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from celltwin.common.errors import nearest_choice
+from celltwin.twin.scenario.energy import Energy
 from celltwin.twin.scenario.fields import Names, Seed, SomeNames, listed, span
-from celltwin.twin.scenario.network import Antenna, Carrier, Energy, Link, Network, Propagation, Rrc
+from celltwin.twin.scenario.network import Antenna, Carrier, Link, Network, Propagation, Rrc
 from celltwin.twin.scenario.users import Demand, Timed, UeGroup
 from celltwin.twin.settings import CellSettings, LiveSettings, Section
 from celltwin.twin.units import DateTime, PositiveSpan, Span
