@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 _BORDER_DB = 3.0
-_BLOCK = 4
+_BLOCK = 2
 
 
 @dataclass(frozen=True)
@@ -61,23 +61,36 @@ def coverage_at(
     )
 
 
-def coverage_grid(
-    resolved: ResolvedScenario, level_mw: Array, side_pixels: int = 160, tilt_deg: Array | None = None
-) -> Coverage:
-    """On [row, column] over the whole network."""
-    layout = resolved.layout
-    reach_m = abs(layout.sector_reach_m)
-    west_m, east_m = (layout.sector_m.real - reach_m).min(), (layout.sector_m.real + reach_m).max()
-    south_m, north_m = (layout.sector_m.imag - reach_m).min(), (layout.sector_m.imag + reach_m).max()
+def grid_over(middle_m: Array, reach_m: Array, side_pixels: int) -> Array:
+    """Places [row, column] over the rectangle that holds these discs, so many along its longer side."""
+    west_m, east_m = (middle_m.real - reach_m).min(), (middle_m.real + reach_m).max()
+    south_m, north_m = (middle_m.imag - reach_m).min(), (middle_m.imag + reach_m).max()
     pixel_m = max(east_m - west_m, north_m - south_m) / side_pixels
     columns, rows = (
         int(np.ceil(span_m / pixel_m / _BLOCK)) * _BLOCK for span_m in (east_m - west_m, north_m - south_m)
     )
-    place_m = complex(west_m, south_m) + pixel_m * (
-        np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5)
-    )
-    found = coverage_at(resolved, place_m.reshape(-1, _BLOCK), level_mw, tilt_deg)
-    return Coverage(*(values.reshape(rows, columns, *values.shape[2:]) for values in vars(found).values()))
+    steps = np.arange(columns) + 0.5 + 1j * (np.arange(rows)[:, None] + 0.5)
+    return np.asarray(complex(west_m, south_m) + pixel_m * steps)
+
+
+def coverage_grid(
+    resolved: ResolvedScenario, level_mw: Array, side_pixels: int = 160, tilt_deg: Array | None = None
+) -> Coverage:
+    """On [row, column] over the whole network."""
+    place_m = grid_over(resolved.layout.sector_m, abs(resolved.layout.sector_reach_m), side_pixels)
+    return coverage_on(resolved, place_m, level_mw, tilt_deg)
+
+
+def coverage_on(
+    resolved: ResolvedScenario, grid_m: Array, level_mw: Array, tilt_deg: Array | None = None
+) -> Coverage:
+    """On the places of `grid_over`."""
+    # A batch is a square of pixels, since its places must lie close together.
+    squares = np.arange(grid_m.size).reshape(-1, _BLOCK, grid_m.shape[1] // _BLOCK, _BLOCK)
+    pixels = squares.swapaxes(1, 2).reshape(-1, _BLOCK**2)
+    found = coverage_at(resolved, grid_m.ravel()[pixels], level_mw, tilt_deg)
+    where = np.divmod(np.argsort(pixels, axis=None).reshape(grid_m.shape), _BLOCK**2)
+    return Coverage(*(values[where] for values in vars(found).values()))
 
 
 def neighbour_graph(resolved: ResolvedScenario) -> "nx.Graph":

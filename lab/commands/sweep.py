@@ -11,6 +11,7 @@ def command(
     vary: o.Vary = None,
     controller: o.Controllers = None,
     seeds: o.Seeds = 1,
+    by_cell: Annotated[bool, Option("--by-cell", help="Also write a row for each cell of each run.")] = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, results/sweep-SCENARIO.")] = None,
     seed: o.Seed = None,
     trace: o.Trace = None,
@@ -23,6 +24,7 @@ def command(
     from celltwin.lab.errors import WorkError
     from celltwin.lab.output.console import show_blocks, show_warnings
     from celltwin.lab.output.folders import REPORT, RESULTS
+    from celltwin.lab.studies.by_cell import BY_CELL
     from celltwin.lab.studies.sweeping import TABLE, describe_varied, sweep
 
     out = out or RESULTS / f"sweep-{Path(scenario).stem}"
@@ -32,6 +34,7 @@ def command(
         controllers=controller or (),
         seeds=seeds,
         seed=seed,
+        by_cell=by_cell,
         trace=trace,
         overrides=sets,
         out=out,
@@ -42,8 +45,8 @@ def command(
     show_warnings(table.attrs["warnings"])
     show_blocks(describe_varied(table))
     print(
-        f"{len(table)} runs, {table.attrs['reused']} of them from before.\nTable: "
-        f"{out / TABLE}\nReport: {out / REPORT}"
+        f"{table.attrs['runs']} runs, {table.attrs['reused']} of them from before.\nTable: "
+        f"{out / (BY_CELL if by_cell else TABLE)}\nReport: {out / REPORT}"
     )
     if len(errors := table["error"].dropna()):
         raise WorkError(

@@ -50,6 +50,7 @@ def write_report(
 ) -> Path:
     """Writes the folder's report.html, which opens with the `warnings` and the sentence `lead`."""
     figures: list[dict[str, Any]] = []
+    grids: dict[str, int] = {}
 
     def prepared(block: Any) -> dict[str, Any]:
         if isinstance(block, str):
@@ -57,7 +58,7 @@ def write_report(
         if isinstance(block, pd.DataFrame):
             return _table(block)
         row = block if isinstance(block, list) else [block]
-        figures.extend(map(_figure, row))
+        figures.extend(_figure(one, grids) for one in row)
         return {"figures": len(row)}
 
     template = files(__package__).joinpath("page.html.j2").read_text("utf-8")
@@ -69,6 +70,7 @@ def write_report(
             warnings=warnings,
             lead=lead,
             sections=[(section.heading, list(map(prepared, section.blocks))) for section in sections],
+            grids=f"[{','.join(grids)}]".replace("<", "\\u003c"),
             figures=json.dumps(figures, separators=(",", ":")).replace("<", "\\u003c"),
             plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
         )
@@ -90,25 +92,41 @@ def _table(frame: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _figure(figure: Any) -> dict[str, Any]:
+def _figure(figure: Any, grids: dict[str, int]) -> dict[str, Any]:
     spec = figure if isinstance(figure, Mapping) else figure.to_plotly_json()
     layout = {key: value for key, value in spec.get("layout", {}).items() if key != "template"}
-    return {"data": _encoded(spec["data"]), "layout": _encoded(layout) | {"template": {"layout": _STYLE}}}
+    style = {"template": {"layout": _STYLE}}
+    return {"data": _encoded(spec["data"], grids), "layout": _encoded(layout, grids) | style}
 
 
-def _encoded(value: Any, key: str = "") -> Any:
-    """A figure as JSON. Plotly reads some HTML in any label, so its strings are escaped."""
+def _grid(values: Any) -> str | None:
+    """A map's pixels as their few distinct values and a code for each, which the page unpacks."""
+    codes, distinct = pd.factorize(values.ravel(), use_na_sentinel=False)
+    if len(distinct) > (2**8 if values.dtype.kind == "f" else 2**16):
+        return None
+    packed = base64.b64encode(codes.astype("u1" if len(distinct) <= 2**8 else "<u2").tobytes()).decode()
+    grid = {"values": _encoded(distinct, {}), "codes": packed, "columns": values.shape[1]}
+    return json.dumps(grid, separators=(",", ":"))
+
+
+def _encoded(value: Any, grids: dict[str, int], key: str = "") -> Any:
+    """A figure as JSON. Plotly reads some HTML in any label, so its strings are escaped.
+
+    It numbers the `grids` that it meets, so that the page holds each only once.
+    """
     if isinstance(value, pd.Series | pd.Index):
         value = value.to_numpy()
     if isinstance(value, np.ndarray):
+        if value.ndim == 2 and value.size > 100 and (grid := _grid(value)):
+            return {"grid_number": grids.setdefault(grid, len(grids))}
         if value.dtype.kind == "f" and value.size > 100 and key in ("x", "y", "z"):
             packed = base64.b64encode(value.astype("<f4").tobytes()).decode()
             return {"dtype": "f4", "bdata": packed, "shape": ",".join(map(str, value.shape))}
         value = (value.astype("datetime64[ms]").astype(str) if value.dtype.kind == "M" else value).tolist()
     if isinstance(value, Mapping):
-        return {name: _encoded(item, name) for name, item in value.items()}
+        return {name: _encoded(item, grids, name) for name, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_encoded(item, key) for item in value]
+        return [_encoded(item, grids, key) for item in value]
     value = plain(value)
     if value is None or isinstance(value, int | float):
         return value

@@ -12,6 +12,7 @@ import pandas as pd
 
 from celltwin.common.errors import InputError
 from celltwin.common.times import MINUTE_MS
+from celltwin.data.tidy import write_table
 from celltwin.lab.output.console import progress
 from celltwin.lab.output.fingerprints import files_read
 from celltwin.lab.output.folders import output_folder, write_json
@@ -21,6 +22,7 @@ from celltwin.lab.refusals import check_overwrite, refuse_keys
 from celltwin.lab.runs.zooming import busiest, zoomed
 from celltwin.lab.studies import statistics as stats
 from celltwin.lab.studies.arms import Arm, Variant, idle_keys, is_file, make_arms, what_differs
+from celltwin.lab.studies.by_cell import BY_CELL
 from celltwin.lab.studies.comparison import Comparison
 from celltwin.lab.studies.doubts import OF_CONTROLLED, Touch, doubts_about, fit_note
 from celltwin.lab.studies.trial import (
@@ -163,7 +165,9 @@ def compare(
     with open_workers(jobs, cluster) as workers:
         setups = prepare_arms(arms, workers)
         with (
-            output_folder(out, [FILE], overwrite=overwrite, inputs=inputs) if out else nullcontext() as folder
+            output_folder(out, [FILE, BY_CELL], overwrite=overwrite, inputs=inputs)
+            if out
+            else nullcontext() as folder
         ):
             scores = score_setups(setups, numbers, workers, "Comparing", detailed=True)
             runs = runs_table(scores, numbers)
@@ -183,6 +187,7 @@ def compare(
                 None,
                 Path(out) if out else None,
                 scores,
+                arms,
             )
             if confirm_tti:
                 result.confirmation = confirm(
@@ -256,4 +261,5 @@ def _write(folder: Path, result: Comparison, arms: Sequence[Arm], seeds: list[in
     write_json(
         folder / FILE, content | {"confirmation": result.confirmation, "runs": result.runs.to_dict("records")}
     )
+    write_table(result.by_cell, folder / BY_CELL)
     write_comparison_report(folder, result)

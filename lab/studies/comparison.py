@@ -1,12 +1,16 @@
 """The result of a comparison."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from celltwin.lab.studies import statistics as stats
+from celltwin.lab.studies.arms import Arm
+from celltwin.lab.studies.by_cell import cell_differences
 from celltwin.lab.studies.trial import Score, warnings_of
 
 
@@ -24,6 +28,12 @@ class Comparison:
     confirmation: dict[str, Any] | None = None
     folder: Path | None = None
     scores: dict[str, list[Score]] = field(default_factory=dict, repr=False)
+    arms: Sequence[Arm] = field(default=(), repr=False)
+
+    @cached_property
+    def by_cell(self) -> pd.DataFrame:
+        """As `differences`, with a row for each cell and KPI."""
+        return cell_differences(self.arms, self.scores)
 
     @property
     def warnings(self) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from celltwin.lab.reports.figures import figure
 from celltwin.lab.reports.page import Section, write_report
 from celltwin.lab.runs.running import own_controllers
 from celltwin.lab.studies.arms import Arm, Varied, idle_keys, split_together
+from celltwin.lab.studies.by_cell import BY_CELL, CELL_KPIS
 from celltwin.lab.studies.doubts import fit_note
 from celltwin.lab.studies.grid import Vary, combinations, parse_vary
 from celltwin.lab.studies.statistics import interval
@@ -40,6 +42,7 @@ from celltwin.twin.loader import Overrides, ScenarioSource, load_scenario, sourc
 
 FORMAT, VERSION = "celltwin-sweep", 1
 TABLE, SPREADSHEET, SUMMARY, JOURNAL = FILES = "sweep.parquet", "sweep.csv", "sweep.json", "finished.jsonl"
+_OF_CELLS = [*CELL_KPIS, "offered_mb", "busy_s"]
 _PLOTTED = (
     "t_min_mbps",
     "t_std_mbps",
@@ -57,6 +60,7 @@ def sweep(
     controllers: Sequence[str | Path] = (),
     seeds: int | Sequence[int] = 1,
     seed: int | None = None,
+    by_cell: bool = False,
     trace: str | Path | None = None,
     overrides: Overrides = None,
     out: str | Path | None = None,
@@ -64,10 +68,10 @@ def sweep(
     jobs: int | Workers | None = None,
     cluster: str | None = None,
 ) -> pd.DataFrame:
-    """A row for each run. One that failed has its cause under `error`.
+    """A row for each run, or with `by_cell` for each of its cells. One that failed has its cause in `error`.
 
     Runs that `out` holds are not repeated, if their scenario, files, controller and code are the same.
-    The table's `attrs` have how many were `reused`, `what_differs` between the runs, and their `warnings`.
+    The table's `attrs` have how many `runs` were `reused`, `what_differs` between them, and their `warnings`.
     """
     check_overwrite(out, overwrite)
     axes = parse_vary(vary)
@@ -86,7 +90,7 @@ def sweep(
             inputs.update(files_read(own, names))
             varied.add(Arm("", own, names))
             setups.append(prepare(own, names, workers))
-        trials = trials_of(setups, numbers)
+        trials = trials_of(setups, numbers, by_cell=by_cell)
         rows = [point | {"seed": number} for point in points for number in numbers]
         if any(trial.twin for trial in trials):
             rows = [row | {"twin": trial.twin} for row, trial in zip(rows, trials, strict=True)]
@@ -95,9 +99,10 @@ def sweep(
         if out:
             resuming = {"resume": Path(out, JOURNAL).exists(), "resumes_from": [JOURNAL], "plan": keys}
             folder = stack.enter_context(
-                output_folder(out, FILES, overwrite=overwrite, inputs=inputs, **resuming)
+                output_folder(out, [*FILES, BY_CELL], overwrite=overwrite, inputs=inputs, **resuming)
             )
         done = _finished(folder / JOURNAL) if folder else {}
+        done = {key: score for key, score in done.items() if score.cells is not None or not by_cell}
         journal = stack.enter_context((folder / JOURNAL).open("a", buffering=1)) if folder else None
         waiting, errors = [n for n in working_order(trials) if keys[n] not in done], {}
         with progress("Sweeping", len(waiting)) as advance:
@@ -107,9 +112,10 @@ def sweep(
                 if isinstance(outcome, BaseException):
                     errors[key] = f"{type(outcome).__name__}: {outcome}"
                     continue
-                done[key] = outcome
+                done[key] = outcome = replace(outcome, cells=outcome.cells[_OF_CELLS] if by_cell else None)
                 if journal:  # Each entry starts a line, in case a kill cut the last one short.
                     entry = {"key": key, "row": rows[waiting[index]], "kpis": plain(outcome.kpis)}
+                    entry |= {"cells": plain(outcome.cells.reset_index().to_dict("list"))} if by_cell else {}
                     journal.write("\n" + json.dumps(entry | {"warnings": outcome.warnings}, default=str))
                     journal.flush()
         missing = Score(dict.fromkeys(KPIS, math.nan))
@@ -120,7 +126,11 @@ def sweep(
             ]
         )
         table = table.astype({key: str for key in axes if table[key].dtype == object} | {"error": "str"})
-        table.attrs = {"reused": len(keys) - len(waiting), "what_differs": varied.what_differs()}
+        table.attrs = {
+            "runs": len(keys),
+            "reused": len(keys) - len(waiting),
+            "what_differs": varied.what_differs(),
+        }
         table.attrs["warnings"] = _warnings(rows, [done.get(key, missing) for key in keys])
         if out and Path(out, TABLE).exists() and table["error"].notna().all():
             raise WorkError(
@@ -128,6 +138,20 @@ def sweep(
             )
         if folder:
             _write(folder, table, list(axes))
+            (folder / BY_CELL).unlink(missing_ok=True)  # It would be of other runs.
+        if by_cell:
+            table = _with_cells(table, [done.get(key, missing).cells for key in keys])
+            if folder:
+                write_table(table, folder / BY_CELL)
+    return table
+
+
+def _with_cells(runs: pd.DataFrame, cells: Sequence[pd.DataFrame | None]) -> pd.DataFrame:
+    """A run that failed keeps its one row."""
+    blank = pd.DataFrame(math.nan, pd.Index([""], name="cell"), _OF_CELLS)
+    rows = pd.concat({n: blank if own is None else own for n, own in enumerate(cells)}).reset_index("cell")
+    table = runs.drop(columns=[*KPIS, "error"]).join(rows).join(runs["error"]).reset_index(drop=True)
+    table.attrs = runs.attrs
     return table
 
 
@@ -172,14 +196,15 @@ def _finished(path: Path) -> dict[str, Score]:
         with suppress(ValueError, KeyError, TypeError):
             entry = json.loads(line)
             kpis = {name: math.nan if value is None else value for name, value in dict(entry["kpis"]).items()}
-            done[entry["key"]] = Score(kpis, entry["warnings"])
+            cells = pd.DataFrame(entry["cells"]).set_index("cell").astype(float) if "cells" in entry else None
+            done[entry["key"]] = Score(kpis, entry["warnings"], cells=cells)
     return done
 
 
 def _write(folder: Path, table: pd.DataFrame, keys: list[str]) -> None:
     stored = table.copy()
     stored.attrs = {"format": FORMAT, "version": VERSION}
-    write_json(folder / SUMMARY, stored.attrs | table.attrs | {"runs": len(table)})
+    write_json(folder / SUMMARY, stored.attrs | table.attrs)
     replace_file(folder / TABLE, stored.to_parquet(index=False))
     write_table(table, folder / SPREADSHEET)
     good, failed = table[table["error"].isna()], table[table["error"].notna()]
