@@ -32,9 +32,10 @@ class Fixed(Controller):
 class _Tuned(Struct):
     role: str | None
     settings: dict[str, float | list[float | None] | dict[str, float]]
+    candidate: dict[str, dict[str, float]] = {}
 
 
-def tuned(folder: Path) -> Fixed:
-    """What `celltwin tune` found."""
+def tuned(folder: Path, candidate: bool = False) -> Fixed:
+    """What `celltwin tune` advises, or with `candidate`, what it found even if that was not confirmed."""
     about = read_fields(folder, "constant", _Tuned)
-    return Fixed(about.settings, about.role)
+    return Fixed((candidate and about.candidate) or about.settings, about.role)

@@ -12,6 +12,9 @@ def command(
     setting: Annotated[
         list[str] | None, Option(metavar="NAME[=LOW:HIGH]", help="What to move. Repeatable.")
     ] = None,
+    guard: Annotated[
+        list[str] | None, Option(help="An allowed change, as 'user_p5_mbps>=-5%'. Repeatable.")
+    ] = None,
     runs: Annotated[int, Option(min=1, help="How many the search may use.")] = 480,
     seeds: o.Seeds = 10,
     role: Annotated[str, Option(help="Whose cells to tune.")] = "balancer",
@@ -26,7 +29,7 @@ def command(
     cluster: o.Cluster = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Search for the best constant settings, and score them on fresh seeds."""
+    """Search for better settings, and confirm them on the whole network and on fresh seeds."""
     from celltwin.lab.output.console import print_table, show_blocks, show_warnings
     from celltwin.lab.output.folders import REPORT
     from celltwin.lab.studies.tuning import tune
@@ -36,6 +39,7 @@ def command(
         out=o.out_or_new(out, overwrite, "tune", scenario),
         objective=objective,
         settings=setting or (),
+        guards=guard or (),
         runs=runs,
         seeds=seeds,
         seed=seed,
@@ -49,6 +53,9 @@ def command(
     )
     show_warnings(tuned.warnings)
     show_blocks([tuned.what_differs])
-    print_table(list(tuned.changes), tuned.changes.values)
     show_differences(tuned.differences)
-    print(f"\n{tuned.verdict}\nAttach it with: --controller {tuned.folder}\nReport: {tuned.folder / REPORT}")
+    for table in (tuned.comparison.guards, tuned.changes):
+        if len(table):
+            print_table(list(table), table.values)
+    attach = f"Attach it with: --controller {tuned.folder}\n" * tuned.confirmed
+    print(f"\n{tuned.verdict}\n{attach}Report: {tuned.folder / REPORT}")

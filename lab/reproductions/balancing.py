@@ -24,7 +24,7 @@ from celltwin.lab.studies.arms import Arm
 from celltwin.lab.studies.comparing import confirm
 from celltwin.lab.studies.statistics import interval
 from celltwin.lab.studies.sweeping import sweep
-from celltwin.lab.studies.tuning import tune
+from celltwin.lab.tuning.constants import search_freely
 from celltwin.twin.loader import load_scenario
 from celltwin.twin.scenario import Scenario
 
@@ -97,11 +97,10 @@ class Study:
         tuning = {
             "scenario": self._scenarios[name],
             "runs": _TUNING_RUNS * self._budget * SHARES[name],
-            "seeds": 2,
+            "search_overrides": {"training_window": "2min"},
         }
-        tuning |= {"search_overrides": {"training_window": "2min"}, "jobs": 0, "overwrite": True}
         return jobs + [
-            Job(work / f"tuned-{n}", tune, tuning | {"objective": o}) for n, o in enumerate(_TUNED)
+            Job(work / f"tuned-{n}", search_freely, tuning | {"objective": o}) for n, o in enumerate(_TUNED)
         ]
 
     def _stages(self, name: str) -> list[int]:

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -118,10 +118,13 @@ class Guard:
             )
         return cls(text, find_kpi(match[1]), 1 if match[2] == ">" else -1, float(match[3]), bool(match[4]))
 
+    def allowed(self, first: Any) -> Any:
+        """The change that is just allowed, from this value or from each of these."""
+        return first * self.change / 100 if self.relative else self.change
+
     def judge(self, first: ArrayLike, other: ArrayLike, twins: ArrayLike = 0) -> str:
         a, b = np.asarray(first, float), np.asarray(other, float)
-        allowed = a * self.change / 100 if self.relative else self.change
-        margin = interval(self.sign * (b - a - allowed), twins)
+        margin = interval(self.sign * (b - a - self.allowed(a)), twins)
         return PASS if margin.low >= 0 else FAIL if margin.high < 0 else CANNOT_TELL
 
 

@@ -131,7 +131,7 @@ def test_an_environment_and_tune_move_it(tmp_path):
         rewards.append(env.step(np.full(2, end, np.float32))[1])
     assert rewards[0] != rewards[1]
     tuned = lab.tune(STILL, out=tmp_path / "tuned", settings=["tilt_deg=2:12"], runs=12, seeds=2, jobs=0)
-    assert set(tuned.changes["parameter"]) == {"tilt_deg"} and tuned.changes["new"].between(2, 12).all()
+    assert set(tuned.candidate["parameter"]) == {"tilt_deg"} and tuned.candidate["new"].between(2, 12).all()
 
 
 def test_bad_tilts_are_refused():
