@@ -21,7 +21,7 @@ _PENALTY = 5.0
 
 @dataclass(frozen=True)
 class Limit:
-    """A harm that is too great unless a guard says otherwise: a share of the KPI, and one of the handovers."""
+    """The most harm, unless a guard says otherwise: a share of the KPI, and one of the handovers."""
 
     kpi: str
     share: float

@@ -44,7 +44,12 @@ class Constants:
         self._space = Space(base, role, settings)
 
     def carry_out(self, folder: Path, out: Path, seeds: Sequence[int], workers: Workers) -> Tuned:
-        space, aims, present, beside = self._space, self._aims, self._present, _beside(self._present, self._role)
+        space, aims, present, beside = (
+            self._space,
+            self._aims,
+            self._present,
+            _beside(self._present, self._role),
+        )
         setup, as_is = (prepare(self._searched, names, workers) for names in (beside, present))
         search = Search(space, aims, self._role, setup, as_is, workers)
         found, curve = search.explore(self._runs)
@@ -87,8 +92,12 @@ class Constants:
         return tuned
 
 
-def _write_report(folder: Path, tuned: Tuned, harms: pd.DataFrame, shortening: str, curve: pd.DataFrame) -> None:
-    assumed = "Where old_assumed is true, the old value is an assumption. Read the real one before you change it."
+def _write_report(
+    folder: Path, tuned: Tuned, harms: pd.DataFrame, shortening: str, curve: pd.DataFrame
+) -> None:
+    assumed = (
+        "Where old_assumed is true, the old value is an assumption. Read the real one before you change it."
+    )
     changes = [tuned.candidate, *[assumed] * bool(tuned.candidate["old_assumed"].any())]
     history = lines("Gain less a penalty for harm, each generation on a new seed", "", curve, "generation")
     sections = [

@@ -84,7 +84,9 @@ class LastWord:
         twins = self._twins = [score.twin for score in scores[arms[0].name]]
         # Sums in another order are no gain.
         pairs = zip(map(aims.value, first), map(aims.value, other), strict=True)
-        self._gain = stats.interval([0 if math.isclose(a, b, rel_tol=1e-12) else b - a for a, b in pairs], twins)
+        self._gain = stats.interval(
+            [0 if math.isclose(a, b, rel_tol=1e-12) else b - a for a, b in pairs], twins
+        )
         self._broken = [limit for limit in aims.limits if limit.broken(first, other, twins)]
         judged = [
             (arms[1].name, guard.text, guard.judge(self._before[guard.kpi], self._after[guard.kpi], twins))
@@ -124,7 +126,9 @@ class LastWord:
             reasons.append("the result is worse" if gain.high < 0 else "no gain is confirmed")
         for _, text, verdict in self.comparison.guards.itertuples(index=False):
             if verdict != stats.PASS:
-                reasons.append(f"the guard {text} {'fails' if verdict == stats.FAIL else 'is not shown to hold'}")
+                reasons.append(
+                    f"the guard {text} {'fails' if verdict == stats.FAIL else 'is not shown to hold'}"
+                )
         return reasons + [f"the harm is too great, with {self.from_to(one.kpi)}" for one in self._broken]
 
     def harms(self) -> pd.DataFrame:
@@ -137,7 +141,10 @@ class LastWord:
             if not math.isnan(self.before(limit.kpi))
         ]
         return pd.DataFrame(
-            [(text, self.before(kpi), self.before(kpi) + self.change(kpi).mean, end) for text, kpi, end in rows],
+            [
+                (text, self.before(kpi), self.before(kpi) + self.change(kpi).mean, end)
+                for text, kpi, end in rows
+            ],
             columns=["limit", "before", "after", "verdict"],
         )
 

@@ -15,13 +15,14 @@ from celltwin.twin.coverage import neighbour_graph
 from celltwin.twin.resolved import ResolvedScenario
 from celltwin.twin.settings import PER_CARRIER, RSRP_HIGH_DBM
 
-MOBILITY = frozenset(
-    (
-        *("a2_threshold_dbm", "a4_threshold_dbm", "a5_threshold1_dbm", "a5_threshold2_dbm", PER_CARRIER),
-        *("a3_offset_db", "a6_offset_db", "hysteresis_db", "cell_offset_db"),
-    )
-)
-"""The settings that can close a loop."""
+_THRESHOLDS = ("a2_threshold_dbm", "a4_threshold_dbm", "a5_threshold1_dbm", "a5_threshold2_dbm")
+CAUSES = {
+    "A3": ("a3_offset_db", "hysteresis_db"),
+    "A6": ("a6_offset_db", "hysteresis_db"),
+    "A4/A5": (*_THRESHOLDS, "hysteresis_db", "cell_offset_db"),
+    "idle": (PER_CARRIER,),
+}
+"""The settings that can close each kind of loop."""
 
 Loop = tuple[str, int, int]
 """Its kind, and the cells from and to which one of its moves goes."""

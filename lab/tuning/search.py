@@ -102,9 +102,10 @@ class Search:
             import cma
 
         options = {"popsize": POPULATION, "bounds": [-1, 1], "verbose": -9, "seed": math.nan}
-        # CMA-ES needs two dimensions or more, so there is one to spare.
+        # CMA-ES needs two dimensions or more, so there is one to spare. It folds its space at the bounds,
+        # where good points on both sides of the fold would cancel, so it starts clear of them.
         strategy = cma.CMAEvolutionStrategy(
-            np.r_[0, self._space.start()],
+            np.r_[0, self._space.start().clip(-0.5, 0.5)],
             0.5,
             options | {"randn": lambda *shape: self._generator.standard_normal(shape)},
         )

@@ -10,7 +10,7 @@ from celltwin.bridge.local import open_local
 from celltwin.bridge.task import LOAD_BALANCING, Codec, Task
 from celltwin.common.arrays import Array
 from celltwin.common.errors import InputError, some
-from celltwin.lab.tuning.loops import MOBILITY, Loops
+from celltwin.lab.tuning.loops import CAUSES, Loops
 from celltwin.twin.resolved import resolve_scenario
 from celltwin.twin.scenario import Scenario
 from celltwin.twin.settings import Setting
@@ -50,7 +50,7 @@ def _choices(name: str, setting: Setting, text: str, old: float) -> Array:
         low, high = ends
     except ValueError:
         raise InputError(
-            f"--setting {name}={text}: write NAME, NAME=LOW:HIGH, or from the present value, NAME=now-3:now+3."
+            f"--setting {name}={text}: write NAME, or NAME=LOW:HIGH, as in 2:8 or now-3:now+3."
         ) from None
     if not setting.low <= low <= high <= setting.high:
         raise InputError(f"--setting {name}={text}: give LOW and then HIGH, from {setting.range_text}.")
@@ -59,7 +59,9 @@ def _choices(name: str, setting: Setting, text: str, old: float) -> Array:
         return np.union1d(choices[choices != allowed[abs(allowed - old).argmin()]], [old])
     if not choices.size:
         nearest = allowed[abs(allowed - low).argmin()]
-        raise InputError(f"--setting {name}={text}: no such value can be signalled. The nearest is {nearest:g}.")
+        raise InputError(
+            f"--setting {name}={text}: no such value can be signalled. The nearest is {nearest:g}."
+        )
     return choices
 
 
@@ -95,8 +97,9 @@ class Space:
         self._last = np.array([len(choices) - 1 for choices in self._choices])
         number = {name: c for c, name in enumerate(resolved.layout.cell_names)}
         self._cells = np.array([number[cell] for cell, _ in self.keys])
-        self._mobile = np.array([_family(name) in MOBILITY for _, name in self.keys])
-        self._loops = Loops(resolved) if self._mobile.any() else None
+        named = [_family(name) for _, name in self.keys]
+        self._causes = {kind: np.isin(named, names) for kind, names in CAUSES.items()}
+        self._loops = Loops(resolved) if np.any(list(self._causes.values())) else None
         self._old_loops = self._loops.of(self._values(self.old)) if self._loops else set()
 
     def point_of(self, candidate: Array) -> Array:
@@ -104,7 +107,7 @@ class Space:
         return 2 * np.array(nearest) / np.maximum(self._last, 1) - 1
 
     def start(self) -> Array:
-        """The present values. Thresholds start in mid-range, since near their usual values they do nothing."""
+        """The present values. Thresholds start in mid-range, since at their usual values they are idle."""
         thresholds = [_family(name) in LOAD_BALANCING.settings for _, name in self.keys]
         return np.where(thresholds, 0.0, self.point_of(self.old))
 
@@ -113,20 +116,28 @@ class Space:
         return np.array([own[pick] for own, pick in zip(self._choices, picks, strict=True)])
 
     def without_loops(self, point: Array) -> Array:
-        """The candidate there, with the cells of any new loop drawn towards their present values."""
+        """The candidate there, with cells drawn towards their present values until no new loop is left."""
         share, present = np.ones(len(point)), self.point_of(self.old)
-        candidate = self.at(point)
+        candidate, sectors = self.at(point), self._resolved.layout.sector[self._cells]
         while (looping := self.looping(candidate)).any():
-            share[looping] -= 0.125
+            # Closing one way is enough, so in each sector only the least changed cell gives way.
+            moved = np.bincount(self._cells, looping * share * abs(point - present))[self._cells]
+            order = np.flatnonzero(looping)[moved[looping].argsort(kind="stable")]
+            least = self._cells[order[np.unique(sectors[order], return_index=True)[1]]]
+            share[looping & np.isin(self._cells, least)] -= 0.125
             candidate = np.where(share > 0, self.at(present + share * (point - present)), self.old)
         return candidate
 
     def looping(self, candidate: Array) -> Array:
         """Marks the changes that may be to blame for a loop which the network does not have today."""
-        changed = self._mobile & (candidate != self.old)
         loops = self._loops.of(self._values(candidate)) - self._old_loops if self._loops else set()
-        near = changed & np.isin(self._cells, [cell for _, *cells in loops for cell in cells])
-        return near if near.any() or not loops else changed
+        blamed = np.zeros(len(candidate), bool)
+        for kind in {kind for kind, *_ in loops}:
+            changed = self._causes[kind] & (candidate != self.old)
+            ends = [cell for own, *cells in loops if own == kind for cell in cells]
+            near = changed & np.isin(self._cells, ends)
+            blamed |= near if near.any() else changed
+        return blamed
 
     def warnings(self) -> list[str]:
         names = self._resolved.layout.cell_names

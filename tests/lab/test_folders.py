@@ -22,7 +22,7 @@ COMMANDS = {
     "run": ((*SHORT,), "scenario.toml"),
     "compare": ((*SHORT, "--variant", "demand.scale=2", "--seeds", 1, "--jobs", 1), "comparison.json"),
     "sweep": ((*SHORT, "--jobs", 1), "sweep.csv"),
-    "tune": ((*SHORT, "--runs", 12, "--seeds", 1, "--jobs", 1), "changes.csv"),
+    "tune": ((*SHORT, "--runs", 12, "--seeds", 1, "--jobs", 1), "tuning.json"),
 }
 
 

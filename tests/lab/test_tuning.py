@@ -60,7 +60,7 @@ def test_a_bad_range_is_refused(small, entry, words):
 
 def test_loops_between_carriers_are_those_that_some_levels_close(small):
     """Against the entering conditions of TS 36.331, tried at every level of three carriers."""
-    carriers = {name: {"frequency_mhz": mhz} for name, mhz in {"a": 800, "b": 1800, "c": 2600}.items()}
+    carriers = {f"L{mhz}": {"frequency_mhz": mhz, "bandwidth_mhz": 10} for mhz in (800, 1800, 2600)}
     site = {"name": "S", "x_m": 0, "y_m": 0, "azimuths_deg": [0]}
     resolved = resolve_scenario(load_scenario({"carriers": carriers, "network": {"sites": [site]}}))
     loops, generator, seen = Loops(resolved), np.random.default_rng(2), set()
@@ -84,7 +84,7 @@ def test_loops_between_carriers_are_those_that_some_levels_close(small):
 @pytest.mark.parametrize(
     ("looping", "kpi"),
     [
-        ({"a3_offset_db": -6}, "ping_pongs"),
+        ({"a3_offset_db": -5}, "ping_pongs"),
         ({"a2_threshold_dbm": -60, "a4_threshold_dbm": -110}, "ping_pongs"),
         ({"a2_threshold_dbm": -60, "a5_threshold1_dbm": -60, "a5_threshold2_dbm": -110}, "ping_pongs"),
         ({"imlb_load": 0, "imlb_target_dbm": -120}, "reselections"),
@@ -92,7 +92,7 @@ def test_loops_between_carriers_are_those_that_some_levels_close(small):
 )
 def test_a_loop_that_moves_still_users_in_the_twin_is_taken_out(still, looping, kpi):
     weak = {"rrc.serving_low_dbm": -70, "rrc.higher_priority_dbm": -66} if kpi == "reselections" else {}
-    scenario = load_scenario(still, weak | {"roles.balancer.cells": "*"})
+    scenario = load_scenario(still, weak | {"roles.balancer.cells": "*", "ues.still.per_sector": 40})
     space = Space(scenario, "balancer", list(looping))
     point = space.point_of([looping[name.partition(".")[0]] for _, name in space.keys])
     raw, mended = (
@@ -105,7 +105,7 @@ def test_a_loop_that_moves_still_users_in_the_twin_is_taken_out(still, looping, 
 
 def test_a_present_loop_is_named_and_does_not_stop_the_search(small):
     space = Space(load_scenario(small, {"settings.a3_offset_db": -3}), "balancer", ["cell_offset_db"])
-    point = np.full(len(space.keys), 0.5)
+    point = np.full(len(space.keys), 0.2)
     assert "already allow a loop (A3)" in space.warnings()[0]
     assert np.array_equal(space.without_loops(point), space.at(point))
 
@@ -122,11 +122,14 @@ def test_the_list_keeps_the_few_changes_that_matter(seed):
 
 def test_a_guard_bounds_the_search_and_the_last_word(still, tmp_path):
     options = {"objective": "energy_kwh", "settings": ["tx_power_dbm=20:46"], "runs": 48, "jobs": 0}
+    loose = ["user_throughput_mbps>=-99%", "user_p5_mbps>=-99%", "link_failures<=999", "ping_pongs<=999"]
     free, held = (
-        lab.tune(still, out=tmp_path / name, guards=[guard], seeds=4, **options)
-        for name, guard in {"free": "user_p5_mbps>=-99%", "held": "energy_kwh>=-2%"}.items()
+        lab.tune(still, out=tmp_path / name, guards=[guard, *loose], seeds=4, **options)
+        for name, guard in {"free": "energy_kwh>=-99%", "held": "energy_kwh>=-1%"}.items()
     )
-    saved = [-one.differences.set_index("kpi").eval("difference / first")["energy_kwh"] for one in (free, held)]
+    saved = [
+        -one.differences.set_index("kpi").eval("difference / first")["energy_kwh"] for one in (free, held)
+    ]
     assert saved[0] > 0.04 and saved[1] < 0.025
     assert free.confirmed and len(free.changes) and free.comparison.guard_verdict == "pass"
 
@@ -136,7 +139,11 @@ def test_without_a_confirmed_gain_nothing_is_advised_and_the_folder_does_nothing
     outcome = cli("tune", small_file, *line, "--runs", 12, "--seeds", 3, "--jobs", 1, "--out", tmp_path / "t")
     assert "Keep the present settings" in outcome.out and "Attach" not in outcome.out
     summary = json.loads((tmp_path / "t" / "tuning.json").read_text())
-    assert not summary["confirmed"] and summary["candidate"] and pd.read_csv(tmp_path / "t" / "changes.csv").empty
+    assert (
+        not summary["confirmed"]
+        and summary["candidate"]
+        and pd.read_csv(tmp_path / "t" / "changes.csv").empty
+    )
     names = ["none", tmp_path / "t", f"{tmp_path / 't'},candidate=true"]
     runs = lab.compare(small_file, names, overrides={"duration": "30s"}, seeds=1, jobs=0).runs
     assert runs["energy_kwh"][0] == runs["energy_kwh"][1] != runs["energy_kwh"][2]
