@@ -58,7 +58,7 @@ class Constants:
         write_trained(folder, "constant", about, {})
 
         arms = [Arm("as is", self._whole, present), Arm("tuned", self._whole, [*beside, str(folder)])]
-        scores = score_arms(arms, seeds, workers, "Scoring", detailed=True)
+        scores = score_arms(arms, seeds, workers, "Scoring", by_cell=True)
         arms[1] = replace(arms[1], controllers=[*beside, str(out)])
         word, candidate = LastWord(aims, arms, scores, seeds), space.changes(best)
         if word.objections:

@@ -160,7 +160,7 @@ def test_the_last_word_is_without_shortcuts_and_on_the_same_cells(small, tmp_pat
 def test_a_sectors_gain_at_its_neighbours_cost_is_not_advised(small):
     base = without_shortcuts(load_scenario(small, {"duration": "1min"}))
     arms = [Arm("as is", base, []), Arm("tuned", load_scenario(base, {"cells.S1-1.cell_offset_db": -12}), [])]
-    scores = score_arms(arms, range(8), lab.Workers(0), "", detailed=True)
+    scores = score_arms(arms, range(8), lab.Workers(0), "", by_cell=True)
     objections = LastWord(Aims("t_min_mbps"), arms, scores, range(8)).objections
     assert all("harm is too great" in text for text in objections)
     assert any("other_cells_throughput_mbps" in text for text in objections)
