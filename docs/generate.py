@@ -21,6 +21,7 @@ TABLES = {
     "`[link]`": s.Link,
     "`[rrc]`": s.Rrc,
     "`[energy]`": s.Energy,
+    "`[energy.units.NAME]`": s.Unit,
     "`[ues.NAME]`": s.UeGroup,
     "Each of a group's `hotspots`": s.Hotspot,
     "`[demand]`": s.Demand,

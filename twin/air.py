@@ -1,5 +1,6 @@
 """What a carrier is: its technology, frame and antennas, as given or else as usual."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ _USUAL_LTE_TDD, _SPECIAL_SYMBOLS = 2, 10
 _USUAL_NR_TDD = "DDDSU"
 _SPECIAL_SYMBOLS_OF = {"DDDDDDDSUU": 6}
 _LONGEST_PATTERN_MS = 20
+_USUAL_DBM: float = Carrier.model_fields["tx_power_dbm"].default
 _MASSIVE_MIMO_DB = 9.0  # Eight columns.
 
 
@@ -92,6 +94,11 @@ class Band:
     @property
     def prbs(self) -> int:
         return self.air.prbs_by_bandwidth_mhz[self.bandwidth_mhz]
+
+    @property
+    def usual_dbm(self) -> float:
+        """Transmit power. Beyond 20 MHz it grows with the width."""
+        return _USUAL_DBM + round(10 * math.log10(max(self.bandwidth_mhz / 20, 1)), 1)
 
 
 def widest_by_carrier(bands: Iterable[Band]) -> dict[str, Band]:

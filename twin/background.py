@@ -28,6 +28,7 @@ _PILOT_KEYS = 2**63  # No seed gives these.
 class Background:
     def __init__(self, layout: Layout, whole: Tables) -> None:
         self._first_of_sector = layout.first_cell[layout.sector]
+        self._on = ((whole["cell"]["on"] == 1) & (whole["cell"]["sleep"] == 0))[:-1]
         config, group = whole["config"].copy(), whole["group"].copy()
         steps, ue = int(config["demand_steps"][0]), whole["ue"]
         day_steps = round(DAY_MS / (config["demand_step_ms"] * config["speedup"])[0])
@@ -124,15 +125,14 @@ class Background:
         for knot in range(state.LOAD_KNOTS - 2, -1, -1):  # A cell that was never caught sending.
             unseen = table["depth"][:, knot] == 0
             table["depth"][unseen, knot] = table["depth"][unseen, knot + 1]
-        for carrier in np.unique(cell["carrier"][cell["on"] == 1]):
-            own = (cell["carrier"] == carrier) & (cell["on"] == 1)
+        for carrier in np.unique(cell["carrier"][self._on]):
+            own = (cell["carrier"] == carrier) & self._on
             table["load"][own] = _pooled(table["load"][own])
         return table
 
     def _fill_in_for_cells_off(self) -> None:
         """One that the schedule switches on later is like the others of its carrier, or else of any."""
-        cell = self._whole["cell"][:-1]
-        on = cell["on"] == 1
+        cell, on = self._whole["cell"][:-1], self._on
         for c in np.flatnonzero(~on) if on.any() else ():
             like = own if (own := on & (cell["carrier"] == cell["carrier"][c])).any() else on
             self._top_mbps[c] = self._top_mbps[like].mean()

@@ -23,6 +23,8 @@ class Counter:
     below: dict[int, float] = field(default_factory=dict)
     scale: float = 1.0
     """Of a sum, applied last. A difference of scaled totals could round to just below 0."""
+    on_request: bool = False
+    """A controller gets it only if its hello names it."""
 
 
 _MB, _TIME = 1 / 8e6, {s.ELAPSED_MS: 1.0}
@@ -59,8 +61,8 @@ COUNTERS = {
     "ping_pongs": Counter("count", "Handovers straight back to the cell before", {s.PING_PONGS: 1}),
     "link_failures": Counter("count", "Radio link and handover failures", {s.LINK_FAILURES: 1}),
     "reselections": Counter("count", "Idle UEs that left the cell", {s.RESELECTIONS: 1}),
-    "energy_kwh": Counter("kWh", "Drawn, by the EARTH model", {s.ENERGY_UJ: 1 / 3.6e12}),
-    "on_share": Counter("share", "Time switched on", {s.ON_MS: 1}, _TIME),
+    "energy_kwh": Counter("kWh", "Drawn, with its part of a shared radio unit", {s.ENERGY_UJ: 1 / 3.6e12}),
+    "on_share": Counter("share", "Time switched on and awake", {s.ON_MS: 1}, _TIME),
     "iot_volume_mb": Counter("MB", "Delivered to IoT devices", {s.IOT_BITS: _MB}),
     "iot_active_users": Counter(
         "UEs", "Mean number of IoT devices with data waiting", {s.IOT_ACTIVE_MS: 1}, _TIME
@@ -80,6 +82,7 @@ COUNTERS = {
         "count", "Times that it was added as a secondary cell", {s.SECONDARY_ADDS: 1}
     ),
     "backed_off_mb": Counter("MB", "Given up by video that lowered its quality", {s.BACKED_OFF_BITS: _MB}),
+    "asleep": Counter("share", "Time asleep or waking", {s.ASLEEP_MS: 1}, _TIME, on_request=True),
 }
 _WITHOUT_LAST_TTI = Counter(
     "Mbit/s", "", {s.USER_BITS: 1e-3, s.LAST_TTI_BITS: -1e-3}, {s.ACTIVE_MS: 1, s.LAST_TTI_MS: -1}

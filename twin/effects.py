@@ -9,8 +9,9 @@ import numpy as np
 from celltwin.common.errors import some
 from celltwin.twin.geometry_notes import geometry_notes, propagation_notes
 from celltwin.twin.inputs import SITES, TRACE
+from celltwin.twin.power import radio_units
 from celltwin.twin.replay import lacks_daily_shape, trace_of
-from celltwin.twin.scenario import BAND_KEYS, Change, Scenario, SpecialEvent, UeGroup
+from celltwin.twin.scenario import BAND_KEYS, EARTH_KEYS, Change, Scenario, SpecialEvent, UeGroup
 from celltwin.twin.settings import PER_CARRIER, CellSettings, LiveSettings, Section
 from celltwin.twin.spelling import Place
 from celltwin.twin.units import format_span, parse_span_ms
@@ -72,7 +73,8 @@ class _Table:
 def idle_keys(resolved: "ResolvedScenario") -> list[Idle]:
     """Each once, with the first reason that holds."""
     found: dict[Place, Idle] = {}
-    for rules in (_network, _radio, _link, _air, _carriers, _settings, _overridden, _groups, _demand, _times):
+    of_cells = _network, _radio, _link, _air, _carriers, _energy, _settings, _overridden
+    for rules in (*of_cells, _groups, _demand, _times):
         for one in rules(resolved):
             if not any(one.place[:end] in found for end in range(1, len(one.place) + 1)):
                 found[one.place] = one
@@ -230,6 +232,24 @@ def _carriers(resolved: "ResolvedScenario") -> Iterator[Idle]:
                 given = " and ".join(f"{mhz:g}" for mhz in own)
                 reason = f"the site table gives {name} {given} MHz. To change that, give this key with --set"
                 yield Idle((*_CARRIERS, name, key), reason, (SITES,), mild=True)
+
+
+def _energy(resolved: "ResolvedScenario") -> Iterator[Idle]:
+    energy, cause = resolved.scenario.energy, ("energy", "model")
+    table, reason = _Table(energy, "energy"), f'energy.model is "{energy.model}"'
+    if energy.model != "measured":
+        yield from table.idle("symbol_saving", reason, cause)
+    if energy.model != "38864":
+        yield from table.idle("category", reason, cause)
+    if energy.model == "earth":
+        yield from table.idle("units", reason, cause)
+        return
+    yield from table.idle(" ".join(EARTH_KEYS), f"{reason}, whose watts are in energy.units", cause)
+    if energy.units:
+        list(radio_units(resolved))  # Wrong names and watts stop here.
+    for name, unit in energy.units.items() if energy.model == "38864" else ():
+        keys = "sleep_w" + " idle_w" * (unit.full_w is not None)
+        yield from _Table(unit, "energy", "units", name).idle(keys, f"{reason}, which takes full_w", cause)
 
 
 def _settings(resolved: "ResolvedScenario") -> Iterator[Idle]:

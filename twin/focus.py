@@ -17,7 +17,7 @@ from celltwin.twin.tables import Tables
 from celltwin.twin.threads import thread_count
 
 _MARGIN_DB, _NEAR_M = 2.0, 15.0
-_MOVE_THE_BORDER = {*BEAM_SETTINGS, "cell_offset_db"}
+_MOVE_THE_BORDER = {*BEAM_SETTINGS, "cell_offset_db", "sleep"}
 _KEPT_STAGES = 64
 
 
@@ -55,6 +55,9 @@ class Focus:
             self._map.retune(receptions := copy_of(receptions), first, beams)
         rank_dbm = 10 * np.log10(beams.level_mw.clip(1e-30)) + values["cell_offset_db"]
         distance_m = self._distance_m(receptions, rank_dbm)
+        if values["sleep"].any():  # A cell may refuse to, so the border holds both ways.
+            asleep_m = self._distance_m(receptions, np.where(values["sleep"], state.SILENT_DB, rank_dbm))
+            distance_m = np.minimum(distance_m, asleep_m)
         return self._background.tables_under(values, receptions.ravel()) | {"focus_distance_m": distance_m}
 
     def _distance_m(self, receptions: Array, rank_dbm: Array) -> Array:

@@ -25,8 +25,8 @@ class Kpi:
 
 KPIS = {
     "t_min_mbps": Kpi(
-        "The lowest user throughput among the controlled cells that are on, where an idle cell counts as 0 "
-        "and one that was only a secondary cell is left out, "
+        "The lowest user throughput among the controlled cells that are on and awake, where an idle cell "
+        "counts as 0 and one that was only a secondary cell is left out, "
         "averaged over the control periods in which any is on",
         1,
     ),

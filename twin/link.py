@@ -104,7 +104,7 @@ def _describe_frame(row: Any, link: Link, air: Air) -> None:
 
 
 def _describe_radio(row: Any, link: Link, air: Air) -> None:
-    row["nr"], row["layers"], row["transceivers"] = air.nr, air.layers, air.transmitters
+    row["nr"], row["layers"] = air.nr, air.layers
     row["noise_mw"], row["top_sinr"] = 10 ** (noise_dbm(link, air) / 10), _TOP_SINR[air.modulation]
     # With many bits on an element, rates would still grow where `flow`'s tables and real radios end.
     row["least_impairment"] = _LEAST_IMPAIRMENT * (air.layers > 2 or air.modulation != "64qam")

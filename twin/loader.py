@@ -31,6 +31,7 @@ Raw = dict[str, Any]
 MOST_SCENARIO_BYTES = 50 * 10**6
 _TYPED = "--set"
 _START, _NORMALISE, _RETUNED = ("start",), ("demand", "normalise"), ("network", "retuned")
+_EARTH = {"energy": {"model": "earth"}}
 _BUNDLED = Path(str(files("celltwin.scenarios")))
 
 
@@ -206,9 +207,10 @@ def _layer(label: str, raw: Raw, folder: Path, file: Path | None = None) -> Laye
 def _migrated(raw: Raw, layers: list[Layer]) -> Raw:
     """Writes out the defaults of version 1 that have changed since."""
     if any(_is_calibration(layer) and "fit" not in layer.raw for layer in layers):
-        raw = _merged({"network": {"tdd_bands": False}}, raw)  # Its scenario states no version.
+        raw = _merged({"network": {"tdd_bands": False}} | _EARTH, raw)  # Its scenario states no version.
     if all(layer.version > 1 for layer in layers):
         return raw
+    raw = _merged(_EARTH, raw)
     named = dict(inputs.named_in(raw))
     if inputs.SITES in named:
         raw = _merged({"settings": {"tilt_deg": 15.0}, "propagation": {"penetration_db": 20.0}}, raw)
@@ -347,7 +349,7 @@ def _merged(base: Any, layer: Any) -> Any:
             value is False
             and key in merged
             and not isinstance(merged[key], bool)
-            and key not in ("on", "tdd")
+            and key not in ("on", "sleep", "tdd")
         ):
             del merged[key]
         else:

@@ -1,6 +1,5 @@
 """A scenario with its names resolved into cells, carriers and settings. Wrong names stop here."""
 
-import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 
@@ -164,9 +163,7 @@ class ResolvedScenario:
             self.layout.usual_tilt_deg.copy(),
             [plan.band for plan in self.layout.plans],
         )
-        values["tx_power_dbm"] += [
-            round(10 * math.log10(max(band.bandwidth_mhz / 20, 1)), 1) for band in bands
-        ]
+        values["tx_power_dbm"] = np.array([band.usual_dbm for band in bands])
         values["reselection_priority"] += [band.air.nr for band in bands]
         for _, cells, given in self.setting_tables():
             for name, value in given.items():

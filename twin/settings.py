@@ -90,6 +90,7 @@ SETTINGS = {
     "max_carriers": Setting("count", 1, MOST_AGGREGATED, 1, whole=True, on_request=True),
     "activation_kb": Setting("kB", 0, 100_000, 0, on_request=True),
     "tilt_deg": Setting("degrees", -30, 90, 0.1, moves_users_across_sectors=True, on_request=True),
+    "sleep": Setting("0 or 1", 0, 1, 1, whole=True, moves_users_across_sectors=True, on_request=True),
 }
 
 
@@ -121,7 +122,7 @@ class LiveSettings(Section):
     tx_power_dbm: float = 46.0
     """Transmit power over the whole carrier. Beyond 20 MHz the default grows with the width, to 53 at 100."""
     on: bool = True
-    """A cell that is off sends nothing. Its connected UEs suffer a link failure."""
+    """An outage: a cell that is off sends nothing, and its connected UEs suffer a link failure."""
     iot_rate: float = 0.0
     """The share of the time for which the cell's IoT devices are given data to fetch."""
     tilt_deg: float = 15.0
@@ -134,6 +135,8 @@ class LiveSettings(Section):
     """The most carriers that this cell's UEs may aggregate, its own included. 1 switches aggregation off."""
     activation_kb: float = 9.0
     """This cell's UEs activate their secondary cells when more than this is waiting."""
+    sleep: bool = False
+    """The cell hands its UEs over and sleeps, unless one of them has no other cell to go to."""
 
     @model_serializer(mode="wrap")
     def _given_only(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:

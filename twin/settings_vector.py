@@ -16,7 +16,7 @@ _WORD = {name: field[1] // 8 for name, field in (state.CELL.fields or {}).items(
 _REACH = dict.fromkeys(
     (*BEAM_SETTINGS, "cell_offset_db", "reselection_priority", "secondary_threshold_dbm"), state.ALL_UES
 )
-_REACH["iot_rate"] = state.UNCHANGED
+_REACH["iot_rate"] = _REACH["sleep"] = state.UNCHANGED
 
 
 class SettingsVector:

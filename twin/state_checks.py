@@ -59,11 +59,14 @@ def _ranges(now_ms: int, fresh: Tables) -> dict[str, Range]:
     by_range: list[tuple[Range, str]] = [
         ((0, s.NEVER // 2), "run.now_ms"),
         ((fresh["run"]["fidelity"][0], s.TTI), "run.fidelity"),
-        ((-1e-9, 1.001), "carrier.load carrier.cell_share"),
+        ((-1e-9, 1.001), "carrier.load carrier.cell_share carrier.asleep_share"),
         (
             (0, 1),
             "cell.activity cell.data_share cell.earlier_activity cell.depth cell.flicker",
         ),
+        ((0, s.WAKING), "cell.dormancy"),
+        ((0, 1), "cell.asleep"),
+        ((0, s.NEVER), "cell.dormancy_due_ms"),
         ((0, 2**BUSY_BITS), "cell.busy_below"),
         ((0, s.MOST_GROUPS), "cell.blocks"),
         ((0, now_ms), "cell.settled_ms link.settled_ms link.burst_ms"),
@@ -178,6 +181,7 @@ def _schedules_hold(tables: Tables, fresh: Tables) -> bool:
         (awake["file_due_ms"] >= now_ms).all()
         and (awake["move_ms"] >= now_ms).all()
         and (devices["file_since_ms"] + IOT_SLICE_MS >= devices["file_due_ms"]).all()
+        and (tables["cell"]["dormancy"] != s.LEAVING).all()
         and (ue["move_ms"][static] == s.NEVER).all()
         and (ue["own_bits"] <= ue["backlog_bits"]).all()
     )

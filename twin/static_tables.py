@@ -12,6 +12,7 @@ from celltwin.twin.demand import demand_curves
 from celltwin.twin.kernels import state
 from celltwin.twin.kernels.memory import new_table
 from celltwin.twin.population import Population
+from celltwin.twin.power import fill_power, wake_up_ms
 from celltwin.twin.radio_map import beams_of, draw_map
 from celltwin.twin.rates import flow_rates
 from celltwin.twin.resolved import ResolvedScenario
@@ -62,8 +63,7 @@ class StaticTables:
         config["west_m"], config["south_m"] = self.map.corner_m.real, self.map.corner_m.imag
         config["pixels_per_m"] = 1 / self.map.pixel_m
         config["tile_rows"], config["tile_columns"] = self.map.tile.shape
-        for name, value in scenario.energy:
-            config[name] = value
+        self._fill_power(tables)
         write_settings(tables["cell"], self.resolved.values)
         self._fill_cells(tables["cell"][:-1])
         self._fill_ues(tables["ue"], ues)
@@ -71,6 +71,12 @@ class StaticTables:
         if flow:
             self._fill_rates(tables)
         return tables
+
+    def _fill_power(self, tables: Tables) -> None:
+        power, config = tables["power"], tables["config"]
+        fill_power(power, self.resolved, tables["air"]["idle_interference"][tables["cell"]["air"][:-1]])
+        config["wake_up_ms"] = round(wake_up_ms(self.scenario.energy) / self.resolved.speedup)
+        config["shared_symbols"] = power["amplifier_w"][power["sibling"] != np.arange(len(power))].any()
 
     def _fill_cells(self, cell: Any) -> None:
         values, layout = self.resolved.values, self.layout

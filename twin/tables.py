@@ -25,6 +25,7 @@ def blank_tables(link: Link, rrc: Rrc, grids: Sequence[Band], cell_grid: Array, 
     links, leaves = ues + int(secondaries.sum()), timers.leaves(cells, ues, int(secondaries.sum()))
     rows = {"config": 1, "run": 1, "timer": 2 * leaves, "cell": cells + 1, "ue": ues, "link": links}
     rows["carrier"], rows["block"] = len(carriers), cells * state.HARQ_SLOTS * state.MOST_GROUPS
+    rows["power"] = cells
     tables = {name: new_table(name, rows.get(name, 0)) for name in state.FIXED_TABLES | state.STATE_TABLES}
     config = tables["config"][0]
     config["cells"], config["ues"], config["links"] = cells, ues, links
@@ -39,6 +40,8 @@ def blank_tables(link: Link, rrc: Rrc, grids: Sequence[Band], cell_grid: Array, 
     tables["grid"], tables["fading"] = grid_tables(link, grids)
     tables["timer"][:] = timers.UNSET
     tables["run"]["background_step"] = -1
+
+    tables["power"]["sibling"] = np.arange(cells)
 
     cell = tables["cell"]
     cell["head"], cell["level_dbm"], cell["rank_dbm"] = -1, state.SILENT_DB, state.SILENT_DB

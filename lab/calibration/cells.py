@@ -46,7 +46,7 @@ OPEN_WIDTHS = "open_widths"
 """In the table's `attrs`: the cells whose width no file gave, even as a guess. The fit may change those."""
 GEOMETRY = ("x_m", "y_m", "azimuth_deg", "height_m", "tilt_deg", "tx_power_dbm")
 COLUMNS = ("cell", "site", "sector", "band", "frequency_mhz", "bandwidth_mhz", *RADIO, *GEOMETRY)
-MOBILITY = tuple(name for name in SETTINGS if name not in (*GEOMETRY, "on", "iot_rate"))
+MOBILITY = tuple(name for name in SETTINGS if name not in (*GEOMETRY, "on", "sleep", "iot_rate"))
 _LOW_MHZ, _CLEARLY_FURTHER = 900.0, {"timing_advance_m": 0.1, "cqi": 0.7}
 _SITE_DISTANCE_M, _UNKNOWN_FDD_MHZ, _UNKNOWN_LTE_TDD_MHZ = 500.0, 1800.0, 2300.0
 

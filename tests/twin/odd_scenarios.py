@@ -130,13 +130,15 @@ def scenario(rng):
 
 
 def meddle(twin, rng):
-    """Downloads of its own, new settings of aggregation, and the checks that a snapshot would meet."""
+    """Downloads of its own, new settings, sleep, and the checks that a snapshot would meet."""
     simulated = [cell for cell in twin.cells if twin.resolved.simulated[cell.index]]
     while len(twin.ues):
         yield twin.timeout(rng.choice([1, 30, 400]))
         twin.ues[rng.randrange(len(twin.ues))].download(rng.choice([1, 20_000, 10**7]))
         setting = rng.choice(["secondary_threshold_dbm", "a6_offset_db", "max_carriers", "activation_kb"])
         rng.choice(simulated).set(**{setting: rng.choice([SETTINGS[setting].low, SETTINGS[setting].high])})
+        if not twin.resolved.focused:
+            rng.choice(simulated).set(sleep=rng.choice([0, 1, 1]))
         check_state(twin.snapshot().tables, twin.static.tables)
 
 

@@ -65,6 +65,7 @@ ROUTE = {"ues.a.movement": "route", "ues.a.route_m": [[-200, 50], [200, 50]]}
 AREA = {"demand.areas": [{"sectors": "S1-1", "scale": 2}]} | STATIC
 EVENT = {"demand.events": [{"at": "00:00", "duration": "4s", "factor": 3}]} | STATIC
 CHANGE = {"changes": [{"at": "00:00:01", "duration": "3s", "cells": "S1-1", "tx_power_dbm": 20}]}
+EARTH, UNIT = {"energy.model": "earth"}, {"energy.units.a": {"cells": "low", "full_w": 500}}
 ROLE = {"roles.balancer.period": "2s", "controllers": "mlb", "demand.scale": 3}
 
 
@@ -86,6 +87,7 @@ CELL_SETTINGS = {
     "cell_offset_db": (-20, {"cells.S1-1-high.cell_offset_db": 1}),
     "tx_power_dbm": (10,),
     "on": (False,),
+    "sleep": (True,),
     "iot_rate": (0.5, IOT),
     "tilt_deg": (3,),
     "secondary_threshold_dbm": (-44, CA | {"ues.a.camping": {"high": 1}}),
@@ -197,9 +199,19 @@ CASES = {
     "rrc.serving_low_dbm": (-44, RANKED),
     "rrc.lower_priority_dbm": (-44, RANKED),
     "rrc.t320": ("100ms", STEERED | {"carriers.low.reselection_priority": 6}),
-    "energy.idle_w": (10,),
-    "energy.slope": (1,),
-    "energy.sleep_w": (10, {"cells.S1-1.on": False}),
+    "energy.model": (38864,),
+    "energy.wake_up": ("1s", {"changes": [{"at": "1s", "duration": "1s", "cells": "low", "sleep": True}]}),
+    "energy.symbol_saving": (True,),
+    "energy.category": (1, {"energy.model": "38864"}),
+    "energy.units.a.cells": ("high", UNIT),
+    "energy.units.a.shared": (True, {"energy.units.a.cells": "*"}),
+    "energy.units.a.full_w": (900, UNIT),
+    "energy.units.a.idle_w": (300, UNIT),
+    "energy.units.a.sleep_w": (10, UNIT | {"cells.S1-1.on": False}),
+    "energy.units.a.at_dbm": (40, UNIT),
+    "energy.idle_w": (10, EARTH),
+    "energy.slope": (1, EARTH),
+    "energy.sleep_w": (10, EARTH | {"cells.S1-1.on": False}),
     "ues.a.per_sector": (5, {"ues.a.count": False, "ues.a.per_sector": 4}),
     "ues.a.sectors": ("S1-1",),
     "ues.a.count": (20,),
@@ -294,6 +306,8 @@ IDLE = [
     ("demand.steady_share demand.noise demand.seed", {}),
     ("network.tdd_bands carriers.low.special_slot_symbols rrc.activation_delay settings.activation_kb", {}),
     ("link.antennas", {"carriers.low.antennas": "2x2", "carriers.high.antennas": "1x2"}),
+    ("energy.symbol_saving energy.category", EARTH),
+    ("energy.idle_w energy.slope energy.units.a.idle_w", UNIT | {"energy.model": "38864"}),
     ("network.site_distance_m", LISTED),
     ("network.height_m", {"network.sites": [{"name": "A", "x_m": 0, "y_m": 0, "height_m": 20}]}),
     ("antenna.vertical_beamwidth_deg antenna.max_vertical_attenuation_db", TWO_D),

@@ -1,4 +1,4 @@
-"""A cell's own affairs: new settings, its energy, its recent load, and its totals."""
+"""A cell's own affairs: new settings, its recent load, and its totals."""
 
 import math
 
@@ -10,12 +10,15 @@ from celltwin.twin.kernels.flow import count_air_time, part_of, unsettled_bits
 from celltwin.twin.kernels.flow_link import take_rhythm
 from celltwin.twin.kernels.listing import leave_room_for_visitors, relink, shift_gauge
 from celltwin.twin.kernels.measurement import reorder_filter
-from celltwin.twin.kernels.radio import BUSY_BITS, mean_activity
+from celltwin.twin.kernels.power import rate_unit, used_parts
+from celltwin.twin.kernels.radio import BUSY_BITS, is_sending, mean_activity, takes_ues
 from celltwin.twin.kernels.rrc import fail, measure_soon
 from celltwin.twin.kernels.secondary import release_secondaries
 from celltwin.twin.kernels.state import (
     AGGREGATED_BITS,
     ALL_UES,
+    ASLEEP_MS,
+    AWAKE,
     CELL_OFF,
     CONNECTED,
     ENERGY_UJ,
@@ -36,56 +39,54 @@ from celltwin.twin.kernels.state import (
     Net,
     Record,
 )
-from celltwin.twin.kernels.timers import REVIEW, arm
 
 _LEAST_DEPTH = 0.05
 
 
+@inline
+def awake_dbm(net: Net, cell: Record) -> float:
+    """On one resource element."""
+    return cell.tx_power_dbm - 10 * math.log10(12 * net.grid[cell.grid].prbs)
+
+
 @kernel
-def _used_parts(net: Net, cell: Record) -> int:
-    unsettled_ms = net.run.now_ms - cell.settled_ms if net.run.fidelity == FLOW else 0
-    return cell.total[USED_PARTS] + int(np.float64(cell.activity) * WHOLE_BAND) * unsettled_ms
+def set_levels(net: Net, cell: Record) -> None:
+    element_dbm = awake_dbm(net, cell)
+    cell.level_dbm = element_dbm if is_sending(cell) else SILENT_DB
+    cell.level_mw = 10 ** (element_dbm / 10) * is_sending(cell)
+    cell.rank_dbm = cell.level_dbm + cell.cell_offset_db if takes_ues(cell) else SILENT_DB
 
 
 @inline
-def _apply(net: Net, cell: Record) -> None:
-    config, air, now_ms = net.config, net.air[cell.air], net.run.now_ms
-    element_dbm = cell.tx_power_dbm - 10 * math.log10(12 * net.grid[cell.grid].prbs)
-    cell.level_dbm = element_dbm if cell.on else SILENT_DB
-    cell.level_mw = 10 ** (element_dbm / 10) * cell.on
-    cell.rank_dbm = cell.level_dbm + cell.cell_offset_db
-    shift_gauge(cell, ON_MS, cell.on - cell.gauge[ON_MS], now_ms)
-
-    # EARTH: a fixed draw, and one that follows the radiated power.
-    full_load_w = config.slope * 10 ** (cell.tx_power_dbm / 10 - 3) * air.downlink_share
-    data_power = (1 - air.idle_interference) * cell.data_share
-    steady_w = air.transceivers * (config.idle_w if cell.on else config.sleep_w)
-    steady_w += full_load_w * (1 - data_power) * cell.on
-    shift_gauge(cell, ENERGY_UJ, int(1000 * steady_w) - cell.gauge[ENERGY_UJ], now_ms)
-    per_part_uj, parts = 1000 * full_load_w * data_power / WHOLE_BAND, _used_parts(net, cell)
-    cell.total[ENERGY_UJ] += int(cell.energy_per_part_uj * parts) - int(per_part_uj * parts)
-    cell.energy_per_part_uj = per_part_uj
+def _apply(net: Net, c: int) -> None:
+    cell, now_ms = net.cell[c], net.run.now_ms
+    set_levels(net, cell)
+    sending = np.int64(is_sending(cell))
+    shift_gauge(cell, ON_MS, sending - cell.gauge[ON_MS], now_ms)
+    cell.total[ASLEEP_MS] -= (cell.on - sending - cell.asleep) * now_ms
+    cell.asleep = cell.on - sending
+    rate_unit(net, c)
 
 
 @inline
 def _average_over_cells_on(net: Net) -> None:
     """Far interference follows its carrier's mean load, in which a cell that is off has no part."""
     for number in range(net.config.carriers):
-        cells, load = 0, 0.0
+        cells, asleep, load = 0, 0, 0.0
         for c in range(net.config.cells):
             cell = net.cell[c]
             if cell.carrier == number:
-                cells += cell.on
+                cells, asleep = cells + cell.on, asleep + cell.asleep
                 load += mean_activity(cell)
         carrier = net.carrier[number]
         carrier.cell_share = 1 / max(cells, 1)
-        carrier.load = load * carrier.cell_share
+        carrier.load, carrier.asleep_share = load * carrier.cell_share, asleep * carrier.cell_share
 
 
 @kernel
 def apply_settings(net: Net) -> None:
     """Acts on the settings of every cell that is marked as changed."""
-    reach, now_ms = UNCHANGED, net.run.now_ms
+    reach, now_ms, net.run.sleepers = UNCHANGED, net.run.now_ms, False
     for carrier in range(net.config.carriers):
         net.carrier[carrier].top_priority = 0
     for c in range(net.config.cells):
@@ -93,8 +94,9 @@ def apply_settings(net: Net) -> None:
         carrier = net.carrier[cell.carrier]
         carrier.top_priority = max(carrier.top_priority, cell.reselection_priority)
         reach = max(reach, np.int64(cell.changed))
+        net.run.sleepers |= cell.sleep != 0 or cell.dormancy != AWAKE
         if cell.changed:
-            _apply(net, cell)
+            _apply(net, c)
     if reach == ALL_UES:
         _average_over_cells_on(net)
     for u in range(net.config.ues):
@@ -128,7 +130,7 @@ def _follow_demand(net: Net, c: int, demand_step: int) -> None:
         source = net.source[index]
         position += source.knots_per_mbps * net.demand[source.stream * net.config.demand_steps + demand_step]
     knot = int(min(position, LOAD_KNOTS - 2))
-    load = min(_between(background.load, knot, position - knot), 1.0) * cell.on
+    load = min(_between(background.load, knot, position - knot), 1.0) * is_sending(cell)
     before, within = mean_activity(cell), min(position - knot, 1.0)
     # It sends on `depth` of its band, for as much of the time as gives its load.
     cell.activity = max(_between(background.depth, knot, within), load, _LEAST_DEPTH)
@@ -152,18 +154,20 @@ def follow_demand(net: Net) -> None:
 
 
 @kernel
-def on_review_timer(net: Net) -> None:
-    config, now_ms = net.config, net.run.now_ms
+def review_loads(net: Net) -> None:
+    config = net.config
     for c in range(config.cells):
         cell = net.cell[c]
         if cell.simulated:
-            parts = _used_parts(net, cell)
+            parts = used_parts(net, cell)
             used = (parts - cell.load_mark) / (WHOLE_BAND * REVIEW_MS)
             load = 1 - cell.data_share * (1 - used)
             take_rhythm(net, cell, used)
             cell.recent_load, cell.load_mark = (cell.recent_load + load) / 2, parts
+    for c in range(config.cells if config.shared_symbols else 0):
+        if net.power[c].sibling < c:  # The last of its unit
+            rate_unit(net, c)
     follow_demand(net)
-    arm(net, np.int64(REVIEW), now_ms + REVIEW_MS)
 
 
 @inline
@@ -174,6 +178,7 @@ def read_totals(net: Net, c: int, total: Record) -> None:
         total[index] = cell.total[index]
     for index in range(GAUGES):
         total[index] += cell.gauge[index] * now_ms
+    total[ASLEEP_MS] += cell.asleep * now_ms
     if net.run.fidelity == FLOW:
         count_air_time(net, cell, total, now_ms - cell.settled_ms)
         at = np.int64(cell.head)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from celltwin.twin.kernels.compiler import inline, kernel
-from celltwin.twin.kernels.radio import rsrp_dbm
+from celltwin.twin.kernels.radio import is_sending, rsrp_dbm
 from celltwin.twin.kernels.state import DOWNLOAD, HANDOVER, RESELECTION, Net, Record
 
 
@@ -22,7 +22,7 @@ def note_secondary(net: Net, link: Record, kind: int, detail: int) -> None:
         _write(net, np.int64(link.ue), kind + 0, detail + 0)
         ue, entry = net.ue[link.ue], net.entry[net.journal.entries - 1]
         entry.target, entry.serving_dbm = link.cell, rsrp_dbm(net, ue, np.int64(ue.cell))
-        if net.cell[link.cell].on:
+        if is_sending(net.cell[link.cell]):
             entry.target_dbm = rsrp_dbm(net, ue, np.int64(link.cell))
 
 

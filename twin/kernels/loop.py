@@ -4,12 +4,13 @@ import numpy as np
 
 from celltwin.twin.kernels import flow, flow_sharing, tti
 from celltwin.twin.kernels.activation import on_activation_timer
-from celltwin.twin.kernels.cells import apply_settings, follow_demand, on_review_timer
+from celltwin.twin.kernels.cells import apply_settings, follow_demand, review_loads
 from celltwin.twin.kernels.compiler import entry, inline
 from celltwin.twin.kernels.memory import open_net
 from celltwin.twin.kernels.radio import rsrp_dbm, set_activity
 from celltwin.twin.kernels.rrc import on_procedure_timer, start_handover
 from celltwin.twin.kernels.simd import prefetch
+from celltwin.twin.kernels.sleep import on_review_timer, step_sleep
 from celltwin.twin.kernels.state import CACHED_UES, MOST_GROUPS, NEVER, ORDERED, PARKED, TTI, Net
 from celltwin.twin.kernels.timers import (
     ARRIVAL,
@@ -18,7 +19,9 @@ from celltwin.twin.kernels.timers import (
     PER_UE,
     PROCEDURE,
     REVIEW,
+    arm,
     arm_cell,
+    review_due_ms,
     runner_up,
 )
 from celltwin.twin.kernels.traffic import on_arrival_timer, on_file_timer, request
@@ -113,11 +116,14 @@ def command(address: int, order: int, a: int, b: int, c: int) -> int:
         _advance(net, a)
     elif order == BEGIN:
         apply_settings(net)
-        on_review_timer(net)
+        review_loads(net)
         for u in range(net.config.ues):
             begin(net, u)
+        step_sleep(net, np.bool_(False))
     elif order == APPLY_SETTINGS:
         apply_settings(net)
+        if net.run.sleepers:  # All that is set in one millisecond is judged together.
+            arm(net, np.int64(REVIEW), min(net.run.now_ms + 1, review_due_ms(net)))
     elif order == DOWNLOAD:
         if net.ue[a].phase == PARKED:
             switch_on(net, a)

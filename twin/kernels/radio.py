@@ -6,10 +6,26 @@ from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.draws import BUSY, scramble
 from celltwin.twin.kernels.memory import gather
 from celltwin.twin.kernels.simd import Lanes, first, largest, load, mask_of, store, total, where
-from celltwin.twin.kernels.state import HEARD, Net, Record
+from celltwin.twin.kernels.state import AWAKE, DRAINING, HEARD, Net, Record
 
 BUSY_BITS = 16
 _ONE = np.float32(1)
+
+
+@inline
+def is_sending(cell: Record) -> bool:
+    return cell.on != 0 and cell.dormancy <= DRAINING
+
+
+@inline
+def takes_ues(cell: Record) -> bool:
+    return cell.on != 0 and cell.dormancy == AWAKE
+
+
+@inline
+def far_mw(net: Net, reception: Record, carrier: int) -> float:
+    """From the cells that are not among those heard, at full load."""
+    return reception.rest_mw * (_ONE - net.carrier[carrier].asleep_share)
 
 
 @inline
@@ -68,7 +84,8 @@ def best_cell(net: Net, ue: Record, carrier: int) -> tuple[int, float]:
 def loaded_sinr(net: Net, ue: Record, c: int) -> float:
     """With every other cell at full load, as link monitoring assumes (TR 36.839)."""
     reception = reception_of(net, ue, net.cell[c].carrier)
-    own, others_mw = slot_of(reception, c), reception.rest_mw + net.air[net.cell[c].air].noise_mw
+    own = slot_of(reception, c)
+    others_mw = far_mw(net, reception, net.cell[c].carrier) + net.air[net.cell[c].air].noise_mw
     others_mw += total(_others_mw(net, reception, own))
     return reception.gain[own] * net.cell[c].level_mw / others_mw
 
@@ -92,7 +109,7 @@ def describe_link(net: Net, ue: Record, c: int, link: Record) -> None:
     )
     per_signal = _ONE / max(reception.gain[own] * cell.level_mw * quality, np.float32(1e-25))
     heard_mw, overlap = _others_mw(net, reception, own), gather(net.cell, reception.cell, "prbs") / cell.prbs
-    others_mw = reception.rest_mw + total(heard_mw * min(overlap, 1))
+    others_mw = far_mw(net, reception, cell.carrier) + total(heard_mw * min(overlap, 1))
     store(link.heard_cell, load(reception.cell))
     store(link.heard, heard_mw * ((_ONE - idle) * per_signal))
     link.fixed_impairment = max((air.noise_mw + idle * others_mw) * per_signal, air.least_impairment)

@@ -66,7 +66,8 @@ def heard_cells(address: int, ues: NDArray[np.int64], heard: NDArray[Any]) -> No
             reception, air = reception_of(net, ue, np.int64(carrier)), net.air[net.carrier[carrier].air]
             # RSSI is taken in the symbols that hold reference signals, which an idle cell sends too.
             idle = air.reference_share
-            element_mw = air.noise_mw + reception.rest_mw * (idle + (1 - idle) * net.carrier[carrier].load)
+            awake, load = 1 - net.carrier[carrier].asleep_share, net.carrier[carrier].load
+            element_mw = air.noise_mw + reception.rest_mw * (idle * awake + (1 - idle) * load)
             for k in range(HEARD):
                 cell = net.cell[reception.cell[k]]
                 element_mw += (

@@ -31,7 +31,7 @@ def drop_dedicated_priority(net: Net, ue: Record) -> None:
 
 
 @inline
-def _priority(ue: Record, carrier: int, broadcast: int) -> int:
+def priority_of(ue: Record, carrier: int, broadcast: int) -> int:
     """In half ranks, so that the UE's usual carrier breaks a tie."""
     return _DEDICATED_PRIORITY if carrier == ue.top_carrier else 2 * broadcast + (carrier == ue.usual_carrier)
 
@@ -54,7 +54,7 @@ def better_cell(net: Net, ue: Record) -> int:
     config, serving = net.config, net.cell[ue.cell]
     serving_dbm = rsrp_dbm(net, ue, np.int64(ue.cell))
     to_beat_dbm = serving_dbm + serving.cell_offset_db + config.reselection_hysteresis_db
-    own_priority = _priority(ue, np.int64(serving.carrier), serving.reselection_priority)
+    own_priority = priority_of(ue, np.int64(serving.carrier), serving.reselection_priority)
     weak = serving_dbm < config.serving_low_dbm
     choice, choice_priority, choice_dbm = -1, -1, SILENT_DB
     for carrier in range(config.carriers):
@@ -62,7 +62,7 @@ def better_cell(net: Net, ue: Record) -> int:
         may_win = (
             weak
             or carrier == serving.carrier
-            or _priority(ue, carrier, net.carrier[carrier].top_priority) >= own_priority
+            or priority_of(ue, carrier, net.carrier[carrier].top_priority) >= own_priority
         )
         if not (may_win and supports(net, ue, carrier)):
             continue
@@ -70,7 +70,7 @@ def better_cell(net: Net, ue: Record) -> int:
         if c == ue.cell:
             continue
         level_dbm = ranked_dbm - net.cell[c].cell_offset_db
-        priority = _priority(ue, carrier, net.cell[c].reselection_priority)
+        priority = priority_of(ue, carrier, net.cell[c].reselection_priority)
         if carrier == serving.carrier or priority == own_priority:
             cause, qualifies = BY_RANK, ranked_dbm > to_beat_dbm
         elif priority > own_priority:

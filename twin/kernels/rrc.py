@@ -5,7 +5,7 @@ import numpy as np
 from celltwin.twin.kernels.accounting import reconcile
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.journal import note
-from celltwin.twin.kernels.radio import loaded_sinr
+from celltwin.twin.kernels.radio import loaded_sinr, takes_ues
 from celltwin.twin.kernels.reselection import balance_on_release, drop_dedicated_priority, strongest_suitable
 from celltwin.twin.kernels.secondary import release_secondaries, review_secondaries
 from celltwin.twin.kernels.state import (
@@ -24,6 +24,8 @@ from celltwin.twin.kernels.state import (
     PING_PONGS,
     PREPARING,
     RECOVERING,
+    RESELECTION,
+    RESELECTIONS,
     SAMPLE_MS,
     SETTING_UP,
     WEAK_TARGET,
@@ -103,6 +105,17 @@ def start_handover(net: Net, u: int, target: int, cause: int, serving_dbm: float
 
 
 @inline
+def reselect(net: Net, u: int, target: int) -> None:
+    """The cause and both RSRPs are on the UE already."""
+    ue = net.ue[u]
+    ue.target = target
+    net.cell[ue.cell].total[RESELECTIONS] += 1
+    note(net, u, RESELECTION, ue.cause)
+    ue.cell = target
+    enter(net, u, IDLE)
+
+
+@inline
 def fail(net: Net, u: int, cause: int) -> None:
     net.cell[net.ue[u].cell].total[LINK_FAILURES] += 1
     note(net, u, LINK_FAILURE, cause)
@@ -135,7 +148,7 @@ def on_procedure_timer(net: Net, u: int) -> None:
             balance_on_release(net, ue)
             enter(net, u, IDLE)
     elif ue.phase == PREPARING:
-        enter(net, u, EXECUTING if net.cell[ue.target].on else CONNECTED)
+        enter(net, u, EXECUTING if takes_ues(net.cell[ue.target]) else CONNECTED)
     elif ue.phase == EXECUTING:
         if loaded_sinr(net, ue, np.int64(ue.target)) > net.config.q_out:
             _complete_handover(net, u)

@@ -9,7 +9,7 @@ from celltwin.twin.kernels.activation import follow_backlog
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.journal import note_secondary
 from celltwin.twin.kernels.listing import catch_up, replan_links, shift_gauge, unlist
-from celltwin.twin.kernels.radio import loaded_sinr, reception_of
+from celltwin.twin.kernels.radio import loaded_sinr, reception_of, takes_ues
 from celltwin.twin.kernels.state import (
     A2,
     A4,
@@ -17,6 +17,7 @@ from celltwin.twin.kernels.state import (
     ADDITION,
     B1,
     CELL_OFF,
+    CELL_SLEEP,
     HEARD,
     HIGHEST_RSRP_DBM,
     IOT,
@@ -161,8 +162,9 @@ def review_secondaries(net: Net, ue: Record, connecting: bool) -> int:
 
 @kernel
 def release_secondaries(net: Net, ue: Record, only_off: bool) -> None:
-    """All of them, or those whose cells are off."""
+    """All of them, or those whose cells are off or going to sleep."""
     for at in range(ue.first_secondary, ue.first_secondary + ue.secondaries):
         c = net.link[at].cell
-        if c >= 0 and not (only_off and net.cell[c].on):
-            _release(net, at, np.int64(CELL_OFF if only_off else WITH_CONNECTION))
+        if c >= 0 and not (only_off and takes_ues(net.cell[c])):
+            cause = CELL_SLEEP if net.cell[c].on else CELL_OFF
+            _release(net, at, np.int64(cause if only_off else WITH_CONNECTION))

@@ -73,6 +73,7 @@ DETAILS = (
     *("t310", "cell_off", "weak_target"),
     *("complete", "dropped"),
     *("A6", "B1", "B2", "connection", "replaced"),
+    "sleep",
 )
 (
     RRC_NO_SERVICE, RRC_IDLE, RRC_INACTIVE, RRC_ACTIVE,
@@ -81,6 +82,7 @@ DETAILS = (
     T310, CELL_OFF, WEAK_TARGET,
     COMPLETE, DROPPED,
     A6, B1, B2, WITH_CONNECTION, REPLACED,
+    CELL_SLEEP,
 ) = range(len(DETAILS))  # fmt: skip
 
 # A cell's running totals. Those before GAUGES integrate a gauge over time.
@@ -92,12 +94,15 @@ DETAILS = (
     HANDOVERS, HANDOVERS_IN, PING_PONGS, LINK_FAILURES, RESELECTIONS,
     SECONDARY_BITS,  # Sent for other cells' UEs
     AGGREGATED_BITS,  # Sent by other cells, for its own
-    SECONDARY_ADDS, BACKED_OFF_BITS, TOTALS,
-) = range(34)  # fmt: skip
+    SECONDARY_ADDS, BACKED_OFF_BITS, ASLEEP_MS, TOTALS,
+) = range(35)  # fmt: skip
 GAUGES = USED_PARTS
 
 # Whether a UE's time counts towards coverage, and how.
 UNSEEN, COVERED, UNCOVERED = range(3)
+
+# A cell's dormancy. It sends up to DRAINING, and is LEAVING only while its wish to sleep is judged.
+AWAKE, DRAINING, LEAVING, ASLEEP, WAKING = range(5)
 
 # How far a change of settings reaches.
 UNCHANGED, OWN_UES, ALL_UES = range(3)
@@ -133,15 +138,15 @@ CONFIG = _record(
     q_out="f4", q_in="f4", min_rsrp_dbm="f4", reselection_hysteresis_db="f4", higher_priority_dbm="f4",
     serving_low_dbm="f4", lower_priority_dbm="f4", filter_kept=("f4", FILTER_SAMPLES),
     activation_delay_ms="i8", deactivation_timer_ms="i8", release_margin_db="f4",
-    # Energy, of one transceiver
-    idle_w="f8", sleep_w="f8", slope="f8",
+    wake_up_ms="i8",
+    shared_symbols="?",  # Whether any amplifier that saves by symbol has several carriers
 )  # fmt: skip
 AIR = _record(
     # The frame. Its arrays are by slot of the pattern, and `slot_ms` is the mean time between downlink slots.
     slots_per_ms="i8", period="i8", downlink_slots="i8", slot_ms="f4", downlink_share="f4", repeat_ms="f4",
     downlink_slot=("i1", LONGEST_PATTERN), special=("u1", LONGEST_PATTERN),
     repeat_after=("u1", LONGEST_PATTERN),
-    nr="?", layers="i4", transceivers="i4", average_kept="f4", cqi_delay_slots="i8", top_mcs="i4",
+    nr="?", layers="i4", average_kept="f4", cqi_delay_slots="i8", top_mcs="i4",
     top_db="f4",  # Above this SINR, a better channel only adds margin.
     typical_prb_bits="i4",  # In a slot
     least_impairment="f4", subband_cqi="?", cqi_period_ms="i8", cqi_delay_ms="i8", max_transmissions="i8",
@@ -156,10 +161,12 @@ AIR = _record(
 )  # fmt: skip
 RUN = _record(
     now_ms="i8", fidelity="i8", key="u8", background_step="i8", scratch_cell=("i4", MOST_SECONDARIES),
+    sleepers="?",  # Whether any cell is told to sleep, or is not awake
 )  # fmt: skip
 CARRIER = _record(
     air="i8", first_cell="i4", cells="i4",  # Its stretch of the table `by_carrier`
     cell_share="f8", load="f8", top_priority="i8",
+    asleep_share="f4",  # Of the cells that are on. Far ones are heard only as a sum, which loses this share.
     # The slot in hand: its number among downlink slots, and how many of those a repeat waits
     slot="i8", special="i8", repeat_after="i8",
 )  # fmt: skip
@@ -180,18 +187,27 @@ CELL = _lined(
     # The links that can be served, as a list through `link.next`
     head="i4", listed="i4", blocks=("u1", HARQ_SLOTS), settled_ms="i8", refresh_ms="i8",
     carrier="i4", grid="i4", air="i4", site="i4",
-    simulated="?", changed="u1", data_share="f4", quality="f4", peak_bits="f4",
+    simulated="?", changed="u1", dormancy="u1", data_share="f4", quality="f4", peak_bits="f4",
     seen_factor="f4",  # Of its bits, in its UEs' own throughput
     tick_ms="i4",  # How long its UEs' view of their neighbours holds
     starts="i4", sending_ms="i4",  # Since the last review
     off_ms="i8", off_failures="i8",  # When it last went off, and the links that this broke
     total=("i8", TOTALS), gauge=("i8", GAUGES), energy_per_part_uj="f8", load_mark="i8", recent_load="f8",
+    dormancy_due_ms="i8",  # When it has drained or woken, or may next try to sleep
+    asleep="i8",  # The gauge of ASLEEP_MS
     # Settings
     a2_threshold_dbm="f8", a4_threshold_dbm="f8", a5_threshold1_dbm="f8", a5_threshold2_dbm="f8",
     a3_offset_db="f8", hysteresis_db="f8", time_to_trigger_ms="i8", cell_offset_db="f8",
     reselection_priority="i8", tx_power_dbm="f8", on="i8", iot_rate="f8", imlb_load="f8",
     secondary_threshold_dbm="f8", a6_offset_db="f8", max_carriers="i8", activation_kb="f8",
-    tilt_deg="f8", imlb_target_dbm=("f8", MOST_CARRIERS),
+    tilt_deg="f8", sleep="i8", imlb_target_dbm=("f8", MOST_CARRIERS),
+)  # fmt: skip
+POWER = _record(
+    sibling="i8",  # The cells of a radio unit, as a ring
+    sleep_w="f8", waking_w="f8", awake_w="f8",  # The cell's part of the unit's fixed draw
+    amplifier_w="f8",  # The whole unit's, drawn only in symbols in which it sends
+    signal_share="f8",  # Of symbols: those that it sends with no load
+    slope="f8", idle_share="f4",  # Watts for each that is radiated, and the share radiated with no load
 )  # fmt: skip
 TRIGGER = _record(due_ms="i8", target="i4", on="?")
 CURSOR = _record(number="i8", time_ms="i8", laps="i8", step="i8", level="f8")
@@ -293,6 +309,7 @@ FIXED_TABLES: dict[str, np.dtype[Any]] = {
     "air": AIR,  # Air interfaces. Each carrier has one, which those that are alike share.
     "grid": GRID,  # The resource blocks of a carrier's cells of one width
     "by_carrier": np.dtype("i4"),  # The cells' numbers, in order of carrier
+    "power": POWER,  # [cell]
     "group": GROUP,
     "home": HOME,
     "corner": POINT,

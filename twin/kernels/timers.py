@@ -1,7 +1,7 @@
 """The model's own calendar: a tournament tree with a leaf for each timer.
 
 A node holds a time and a timer's number in one integer, so timers of one millisecond always fire in the
-same order: the load review, the cells, each UE's, then the secondary links'.
+same order: the review of loads and sleep, the cells, each UE's, then the secondary links'.
 """
 
 from celltwin.twin.kernels.compiler import inline, kernel
@@ -58,6 +58,11 @@ def arm_link(net: Net, at: int, time_ms: int) -> None:
 @inline
 def due_ms(net: Net, u: int, timer: int) -> int:
     return net.timer[net.config.timer_leaves + 1 + net.config.cells + PER_UE * u + timer] >> NUMBER_BITS
+
+
+@inline
+def review_due_ms(net: Net) -> int:
+    return net.timer[net.config.timer_leaves + REVIEW] >> NUMBER_BITS
 
 
 @inline

@@ -4,13 +4,12 @@ import numpy as np
 
 from celltwin.twin.kernels.compiler import inline, kernel
 from celltwin.twin.kernels.draws import PLACE, scramble
-from celltwin.twin.kernels.journal import note
 from celltwin.twin.kernels.listing import relink
 from celltwin.twin.kernels.measurement import carry_filter, measure_connected
 from celltwin.twin.kernels.mobility import drop, move, next_place
-from celltwin.twin.kernels.radio import reception_of
+from celltwin.twin.kernels.radio import reception_of, takes_ues
 from celltwin.twin.kernels.reselection import better_cell, drop_dedicated_priority, strongest_suitable
-from celltwin.twin.kernels.rrc import enter, next_sample_ms
+from celltwin.twin.kernels.rrc import enter, next_sample_ms, reselect
 from celltwin.twin.kernels.secondary import review_secondaries
 from celltwin.twin.kernels.simd import prefetch
 from celltwin.twin.kernels.state import (
@@ -23,8 +22,6 @@ from celltwin.twin.kernels.state import (
     NEVER,
     NO_SERVICE,
     PARKED,
-    RESELECTION,
-    RESELECTIONS,
     Net,
     Record,
 )
@@ -53,7 +50,8 @@ def _come_from_outside(net: Net, ue: Record) -> None:
     reception = reception_of(net, ue, net.cell[ue.cell].carrier)
     for k in range(HEARD):
         cell = net.cell[reception.cell[k]]
-        if not cell.simulated and reception.gain_db[k] + cell.level_dbm > net.config.min_rsrp_dbm:
+        audible = reception.gain_db[k] + cell.level_dbm > net.config.min_rsrp_dbm
+        if audible and not cell.simulated and takes_ues(cell):
             ue.cell = reception.cell[k]
             return
 
@@ -129,13 +127,9 @@ def _measure_idle(net: Net, u: int) -> int:
     step(ue.idle, np.float64(target >= 0), 0.0, net.config.reselection_time_ms, now_ms)
     if not ue.idle.on:
         return min(ue.idle.due_ms, ue.top_carrier_until_ms)
-    ue.target = target
-    net.cell[ue.cell].total[RESELECTIONS] += 1
-    note(net, u, RESELECTION, ue.cause)
     if ue.cause == BY_COVERAGE:  # Or it would go straight back to the carrier that it was sent to.
         drop_dedicated_priority(net, ue)
-    ue.cell = target
-    enter(net, u, IDLE)
+    reselect(net, u, target)
     return NEVER
 
 

@@ -1,6 +1,6 @@
 """The schema of a scenario file. Each attribute's docstring is its entry in the manual."""
 
-from celltwin.twin.scenario.energy import Energy
+from celltwin.twin.scenario.energy import EARTH_KEYS, Energy, Unit
 from celltwin.twin.scenario.network import (
     BAND_KEYS,
     Antenna,
@@ -28,6 +28,7 @@ from celltwin.twin.scenario.users import MOST_UES, Area, Demand, Hotspot, Specia
 __all__ = [
     "BAND_KEYS",
     "DEFAULT_START",
+    "EARTH_KEYS",
     "FORMAT_VERSION",
     "MOST_CARRIERS",
     "MOST_CELLS",
@@ -52,4 +53,5 @@ __all__ = [
     "SpecialEvent",
     "Timed",
     "UeGroup",
+    "Unit",
 ]
