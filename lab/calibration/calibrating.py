@@ -21,6 +21,7 @@ from celltwin.lab.calibration.measured import Measured, check_export, measure
 from celltwin.lab.calibration.model import DEMAND, SITES, TWINS, Draft
 from celltwin.lab.calibration.shares import find_steps
 from celltwin.lab.calibration.surrogate import Values
+from celltwin.lab.calibration.watts import with_units
 from celltwin.lab.output.console import progress
 from celltwin.lab.output.folders import Folder, plain, write_json
 from celltwin.lab.refusals import NO_LOGS, named_keys, refuse_keys, refuse_options
@@ -110,7 +111,7 @@ def calibrate(
         assumed = [name for name in _ASSUMED if name not in stated]
         caveats = _caveats(draft.cells, assumed)
         raw: dict[str, Any] = {"description": f"Calibrated to {Path(file).name}.", "caveats": caveats}
-        raw |= draft.raw(best, fitting.demand_mbps(everything), everything)
+        raw |= with_units(draft.raw(best, fitting.demand_mbps(everything), everything), draft.cells)
         raw["fit"] = {"twins": TWINS, "unexplained": unexplained, "assumed": assumed}
         draft.write_twins(best, fitting.plausible(_PLAUSIBLE_TWINS))
         replace_file(folder / SCENARIO, tomli_w.dumps(raw).encode())

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,15 +17,13 @@ from celltwin.data.tidy import write_table
 from celltwin.lab.calibration.cells import COLUMNS, GUESSED, MOBILITY
 from celltwin.lab.calibration.measured import Measured
 from celltwin.lab.calibration.shares import hourly_shares, recency
+from celltwin.lab.calibration.shutdowns import shutdowns
 from celltwin.lab.calibration.surrogate import Values
 from celltwin.twin.layout import Layout, lay_out
 from celltwin.twin.loader import load_scenario, with_overrides
 from celltwin.twin.scenario import Scenario
 from celltwin.twin.settings import MOST_AGGREGATED, RSRP_HIGH_DBM
 from celltwin.twin.units import format_span
-
-if TYPE_CHECKING:
-    from celltwin.lab.calibration.playing import Stretch
 
 Raw = dict[str, Any]
 SITES, DEMAND, TWINS = "sites.csv", "demand.csv", "twins.csv"
@@ -106,7 +104,7 @@ class Draft:
             "carriers": self._carriers(layout, values, end),
             "cells": self._cells(values),
             "ues": self._groups(layout, values, demand_mbps, end, connection_s),
-            "changes": shutdowns(measured),
+            "changes": shutdowns(measured, layout),
         }
         if measured.pattern:
             raw["demand"]["pattern"] = measured.pattern
@@ -254,19 +252,6 @@ def _file_mb(measured: Measured, end: int, connection_s: float, counts: Floats) 
     return np.exp(((weight * log_mb) @ near + 1e-9 * np.log(_USUAL_FILE_MB)) / (weight @ near + 1e-9)).clip(
         *_FILE_RANGE_MB
     )
-
-
-def shutdowns(record: "Measured | Stretch") -> list[Raw]:
-    """All those of the record, so that any stretch of the demand is played with its own."""
-    cells: dict[tuple[int, int], list[str]] = {}
-    for name, on in zip(record.cells, record.on, strict=True):
-        for first, end in np.flatnonzero(np.diff(on, prepend=True, append=True)).reshape(-1, 2).tolist():
-            cells.setdefault((first, end), []).append(name)
-    return [
-        {"at": _time_of(record.times, first), "duration": format_span((end - first) * record.step_ms)}
-        | {"with_trace": True, "cells": own, "on": False}
-        for (first, end), own in sorted(cells.items())
-    ]
 
 
 def _time_of(times: Times, step: int) -> datetime:

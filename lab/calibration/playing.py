@@ -14,11 +14,12 @@ from celltwin.common.arrays import Floats, Indices, Mask, Times
 from celltwin.common.times import SECOND_MS
 from celltwin.data.tidy import write_table
 from celltwin.lab.calibration.measured import Kpis
-from celltwin.lab.calibration.model import shutdowns
+from celltwin.lab.calibration.shutdowns import shutdowns
 from celltwin.twin.counters import Meter
 from celltwin.twin.engine import Twin
 from celltwin.twin.kernels import state
 from celltwin.twin.loader import load_scenario
+from celltwin.twin.resolved import resolve_scenario
 from celltwin.twin.scenario import Scenario
 from celltwin.twin.static_tables import forget_static_tables
 from celltwin.twin.threads import in_threads
@@ -90,6 +91,7 @@ def _following(scenario: Scenario, stretch: Stretch, trace: Path, window_ms: int
         for name in stretch.cells
     }
     changes = [one for one in scenario.changes if not one.with_trace]
+    recorded = shutdowns(stretch, resolve_scenario(scenario).layout)
     return load_scenario(
         scenario.model_copy(update={"changes": changes}),
         {
@@ -97,7 +99,7 @@ def _following(scenario: Scenario, stretch: Stretch, trace: Path, window_ms: int
             "duration": format_span(len(stretch.times) * stretch.step_ms),
             "demand": {"trace": str(trace), "normalise": False},
             "ues": own,
-            "changes": {str(len(changes) + n): one for n, one in enumerate(shutdowns(stretch))},
+            "changes": {str(len(changes) + n): one for n, one in enumerate(recorded)},
             "roles.balancer.period": period,
             "training_window": format_span(window_ms),
         },

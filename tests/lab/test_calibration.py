@@ -81,7 +81,7 @@ def test_recorded_shutdowns_keep_their_hours_from_any_start_and_on_later_nights(
     fit = lab.calibrate(tmp_path / "export.csv", out=tmp_path / "fit")
     for start in ("2025-05-05T02:00:00", "2025-05-06T18:00:00"):
         cells = lab.run(fit.scenario, overrides={"start": start, "duration": "3d", "demand.scale": 0.1}).cells
-        off = cells[cells["prb_utilisation"] == 0]
+        off = cells[(cells["prb_utilisation"] < 1e-4) & (cells["asleep"] > 0.999)]
         assert set(off["cell"]) == {"Mill_4"} and set(off["time"].dt.hour) == {1, 2, 3}
         assert len(off) == 9
 
