@@ -55,8 +55,9 @@ class Seat:
             raise InputError(f"The role {role} may not set {barred[0]}. Add it to roles.{role}.settings.")
         self.settings_vector = twin.settings_vector(self.cells, settings)
         usual = [name for name, counter in COUNTERS.items() if not counter.on_request]
-        counters = usual if hello.counters is None else list(dict.fromkeys(hello.counters))
-        self.meter = Meter(twin, self.cells, counters)
+        named = ["*"] if hello.counters is None else hello.counters
+        counters = dict.fromkeys(one for name in named for one in (usual if name == "*" else [name]))
+        self.meter = Meter(twin, self.cells, list(counters))
         self.network = NetworkView(self._welcome(hello))
         self._ue_reports, self._shape = hello.ue_reports, (len(settings), len(self.cells))
         self._column = {name: column for column, name in enumerate(self.network.cell_names)}

@@ -53,9 +53,7 @@ class Task:
     def hello(self) -> dict[str, Any]:
         """What to ask the twin for."""
         needs = [one.counters for one in self.rewards]
-        counters = (
-            None if None in needs else [*self.counters, *(name for need in needs for name in need or ())]
-        )
+        counters = [*"*" * (None in needs), *self.counters, *(name for need in needs for name in need or ())]
         return {"counters": counters, "settings": list(self.settings), "ue_reports": self.handovers}
 
 

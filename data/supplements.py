@@ -150,7 +150,7 @@ class _Reader:
             sites = pd.Series(values).where(values > 0).groupby(keys, observed=True)
             shared = (sites.min() == sites.max())[sites.count() > 1]
             if shared.size and shared.mean() > 0.95:
-                raise InputError(f"{source} is the same in all cells of a site, so is the site's. {anyway}")
+                self._layout.notes.append(f"{source} is the same in all cells of a site, so is the site's.")
 
     def _aggregation(self, target: str) -> _Found | None:
         """From counts of users by their number of carriers."""

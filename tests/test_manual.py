@@ -44,7 +44,7 @@ def test_a_tutorial_runs(tmp_path, number, says):
     assert done.returncode == 0 and says in done.stdout, done.stdout[-2000:] + done.stderr
 
 
-@pytest.mark.parametrize("page", ["scenarios.md", "runs.md", "controllers.md", "studies.md"])
+@pytest.mark.parametrize("page", ["scenarios.md", "runs.md", "controllers.md", "studies.md", "energy.md"])
 def test_a_pages_python_and_toml_run(page, tmp_path, monkeypatch):
     from celltwin.twin import Twin
 

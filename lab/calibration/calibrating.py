@@ -21,7 +21,7 @@ from celltwin.lab.calibration.measured import Measured, check_export, measure
 from celltwin.lab.calibration.model import DEMAND, SITES, TWINS, Draft
 from celltwin.lab.calibration.shares import find_steps
 from celltwin.lab.calibration.surrogate import Values
-from celltwin.lab.calibration.watts import with_units
+from celltwin.lab.calibration.watts import with_units, with_watts
 from celltwin.lab.output.console import progress
 from celltwin.lab.output.folders import Folder, plain, write_json
 from celltwin.lab.refusals import NO_LOGS, named_keys, refuse_keys, refuse_options
@@ -114,6 +114,7 @@ def calibrate(
         raw |= with_units(draft.raw(best, fitting.demand_mbps(everything), everything), draft.cells)
         raw["fit"] = {"twins": TWINS, "unexplained": unexplained, "assumed": assumed}
         draft.write_twins(best, fitting.plausible(_PLAUSIBLE_TWINS))
+        raw, energy = with_watts(raw, folder, counters, measured, notes)
         replace_file(folder / SCENARIO, tomli_w.dumps(raw).encode())
         if not edited:
             write_table(draft.cells, folder / CELLS)
@@ -128,7 +129,7 @@ def calibrate(
                 "training_from": show_time(measured.times[0]),
                 "held_out_from": show_time(measured.times[measured.split]),
             }
-            | {"held_out": held_out.errors, "spreads": held_out.spreads}
+            | {"held_out": held_out.errors, "spreads": held_out.spreads, "energy": energy}
             | {"caveats": caveats, "notes": notes, "unexplained_cells": unexplained}
             | {"network": shared | {"speed_mps": draft.speed_mps}}
             | {"steps_in_shares": _steps(measured, table), "cells": by_cell.to_dict("records")}

@@ -16,7 +16,16 @@ from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.refusals import check_overwrite
 from celltwin.lab.reports.figures import figure
 from celltwin.lab.reports.page import Section, write_report
-from celltwin.lab.validation import aggregation, agreement, block_errors, ns3, standards, theory, tr38901
+from celltwin.lab.validation import (
+    aggregation,
+    agreement,
+    block_errors,
+    energy,
+    ns3,
+    standards,
+    theory,
+    tr38901,
+)
 from celltwin.lab.validation.cases import nr_cases, ns3_cases, run_cases
 from celltwin.lab.validation.check import Check
 from celltwin.lab.validation.peak_rates import peak_rates
@@ -39,6 +48,7 @@ QUICK: list[Suite] = [
     (CLOSED_FORM, partial(peak_rates, "flow")),
     (CLOSED_FORM, partial(theory.processor_sharing, "flow")),
     (CLOSED_FORM, theory.proportional_fair_gain),
+    (CLOSED_FORM, energy.published_units),
     (SELF, theory.outer_loop),
 ]
 SLOW: list[Suite] = [

@@ -60,6 +60,9 @@ def read(tmp_path):
         ({"L.Traffic.User.SCell.DL.Avg": 3.5}, "secondary_users", 3.5),
         ({"PEE.Energy": [0.4, 0.6] * 4}, "energy_kwh", [0.4, 0.6] * 4),
         ({"Energy consumption (Wh)": [400, 600] * 4}, "energy_kwh", [0.4, 0.6] * 4),
+        ({"Site power consumption (kWh)": 3.0}, "energy_kwh", 3),
+        ({"RRU Energy Consumption (Wh)": [400, 600] * 4}, "energy_kwh", [0.4, 0.6] * 4),
+        ({"Cell energy (kWh)": [1, 2] * 4, "Site energy (kWh)": 4}, "energy_kwh", [1, 2] * 4),
         ({"Energy (k Wh)": [0.4, 0.6] * 4}, "energy_kwh", [0.4, 0.6] * 4),
         ({"Energy (kW.h)": [0.4, 0.6] * 4}, "energy_kwh", [0.4, 0.6] * 4),
         ({"RRC Setup Attempt Number (Def)": 726}, "connections", 726),
@@ -111,7 +114,6 @@ def test_a_look_alike_is_not_taken(read, name):
         ({"aggregated_carriers": 1}, "aggregated_carriers"),
         ({"Energy consumption": [1, 2] * 4}, "energy_kwh"),
         ({"energy_kwh": 4000}, "energy_kwh"),
-        ({"PEE.Energy": 3.0}, "energy_kwh"),
         ({"RRC Setup Attempt Number": ["?!", *"1234567"]}, "connections"),
     ],
 )

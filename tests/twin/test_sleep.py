@@ -7,6 +7,8 @@ import pytest
 
 from celltwin import lab
 from celltwin.bridge import Controller
+from celltwin.bridge.env import NetworkEnv
+from celltwin.bridge.task import Task
 from celltwin.common.errors import InputError
 from celltwin.twin import Log, Meter, Twin
 from celltwin.twin.state_checks import check_state
@@ -184,3 +186,12 @@ def test_a_schedule_of_sleep_holds_under_focus(small):
     )
     assert part["asleep"]["S1-1-high"] > 0.9
     assert part["dl_volume_mb"]["S1-1-low"] == pytest.approx(whole["dl_volume_mb"]["S1-1-low"], rel=0.1)
+
+
+def test_an_environment_with_a_reward_of_its_own_can_observe_sleep(small):
+    task = Task(
+        counters=["asleep"], settings={"sleep": (0, 1)}, objectives=[lambda c: -c["energy_kwh"].sum()]
+    )
+    env = NetworkEnv(small, task)
+    env.reset(seed=1)
+    assert env.step(np.array([1, -1], np.float32))[0][:2].round().tolist() == [1, 0]

@@ -179,7 +179,7 @@ def step_sleep(net: Net, reviewing: bool) -> None:
         cell = net.cell[c]
         due = cell.dormancy_due_ms <= now_ms
         if cell.dormancy == WAKING and due:
-            _become(cell, AWAKE, now_ms + _NEEDED_MS * cell.sleep)
+            _become(cell, AWAKE, now_ms + max(int(_NEEDED_MS / net.config.speedup), REVIEW_MS) * cell.sleep)
         drained |= cell.dormancy == DRAINING and due
         draining |= cell.dormancy == DRAINING
         asleep |= cell.dormancy == ASLEEP
