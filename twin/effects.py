@@ -244,7 +244,8 @@ def _energy(resolved: "ResolvedScenario") -> Iterator[Idle]:
     if energy.model == "earth":
         yield from table.idle("units", reason, cause)
         return
-    yield from table.idle(" ".join(EARTH_KEYS), f"{reason}, whose watts are in energy.units", cause)
+    instead = f'{reason}, whose watts are in energy.units. This is for energy.model = "earth"'
+    yield from table.idle(" ".join(EARTH_KEYS), instead, cause)
     if energy.units:
         list(radio_units(resolved))  # Wrong names and watts stop here.
     for name, unit in energy.units.items() if energy.model == "38864" else ():

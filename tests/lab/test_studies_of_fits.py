@@ -144,7 +144,7 @@ def verdict(small, controllers=(), variant=None, kpi="energy_kwh"):
         ({"cells.S1-1.a3_offset_db": 4}, "a3_offset_db, whose present value was assumed"),
         ({"cells.S1-1.imlb_target_dbm": {"low": -100}}, "imlb_target_dbm, whose"),
         ({"cells.S1-1-high.tx_power_dbm": 30}, None),
-        ({"energy.idle_w": 100}, None),
+        ({"energy.symbol_saving": True}, None),
     ],
 )
 def test_a_verdict_names_what_the_variant_touches(small, variant, named):
