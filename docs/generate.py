@@ -16,6 +16,7 @@ TABLES = {
     "Each of `network.sites`, as a list": s.Site,
     "`[carriers.NAME]`": s.Carrier,
     "Cell settings: `[settings]`, `[carriers.NAME]`, `[cells.NAME]`": CellSettings,
+    "`[sectors.NAME]`": s.Sector,
     "`[antenna]`": s.Antenna,
     "`[propagation]`": s.Propagation,
     "`[link]`": s.Link,

@@ -17,6 +17,7 @@ _SPECIAL_SYMBOLS_OF = {"DDDDDDDSUU": 6}
 _LONGEST_PATTERN_MS = 20
 _USUAL_DBM: float = Carrier.model_fields["tx_power_dbm"].default
 _MASSIVE_MIMO_DB = 9.0  # Eight columns.
+_DOUBLING_DB = 12.0  # By Shannon's formula, this much more doubles the rate at a usual SINR of 12 dB.
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,11 @@ class Band:
     def usual_dbm(self) -> float:
         """Transmit power. Beyond 20 MHz it grows with the width."""
         return _USUAL_DBM + round(10 * math.log10(max(self.bandwidth_mhz / 20, 1)), 1)
+
+    @property
+    def capacity_mhz(self) -> float:
+        """The width of an FDD carrier without a beam that carries about as much."""
+        return self.bandwidth_mhz * self.air.downlink_share * (1 + self.air.beam_gain_db / _DOUBLING_DB)
 
 
 def widest_by_carrier(bands: Iterable[Band]) -> dict[str, Band]:

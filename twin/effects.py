@@ -73,7 +73,7 @@ class _Table:
 def idle_keys(resolved: "ResolvedScenario") -> list[Idle]:
     """Each once, with the first reason that holds."""
     found: dict[Place, Idle] = {}
-    of_cells = _network, _radio, _link, _air, _carriers, _energy, _settings, _overridden
+    of_cells = _network, _radio, _link, _air, _carriers, _energy, _settings, _sectors, _overridden
     for rules in (*of_cells, _groups, _demand, _times):
         for one in rules(resolved):
             if not any(one.place[:end] in found for end in range(1, len(one.place) + 1)):
@@ -223,9 +223,11 @@ def _carriers(resolved: "ResolvedScenario") -> Iterator[Idle]:
         if carrier == usual.get(name):
             continue
         if name not in present:
-            yield Idle((*_CARRIERS, name), _only_carriers(resolved), (SITES,), mild=True)
+            reason = f"{_only_carriers(resolved)}. sectors.NAME.carriers.{name} builds it"
+            yield Idle((*_CARRIERS, name), reason, (SITES,), mild=True)
             continue
-        bands = {layout.plans[c].band for c in np.flatnonzero(layout.carrier == present[name]).tolist()}
+        plans = [layout.plans[c] for c in np.flatnonzero(layout.carrier == present[name]).tolist()]
+        bands = {plan.widened_from or plan.band for plan in plans}
         for key in BAND_KEYS:
             own = sorted({getattr(band, key) for band in bands})
             if getattr(carrier, key) not in (None, *own):
@@ -272,6 +274,16 @@ def _settings(resolved: "ResolvedScenario") -> Iterator[Idle]:
         if isinstance(targets := settings.imlb_target_dbm, dict):
             for name in sorted(targets.keys() - resolved.find_carriers(targets, PER_CARRIER).keys()):
                 yield Idle((*place, PER_CARRIER, name), _only_carriers(resolved), (SITES,), mild=True)
+
+
+def _sectors(resolved: "ResolvedScenario") -> Iterator[Idle]:
+    model = resolved.scenario.antenna.model
+    for name, sector in resolved.scenario.sectors.items():
+        table = _Table(sector, "sectors", name)
+        if model in ("2d", "isotropic"):
+            yield from table.idle("retilt_deg", f'antenna.model is "{model}"', _ANTENNA)
+        if len(resolved.layout.carrier_names) == 1:
+            yield from table.idle("camping", "there is one carrier", _CARRIERS, SITES)
 
 
 def _overridden(resolved: "ResolvedScenario") -> Iterator[Idle]:

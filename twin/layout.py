@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from celltwin.common.arrays import Floats, Indices
 from celltwin.common.errors import InputError, nearest_choice
 from celltwin.data.bands import is_tdd
 from celltwin.twin.air import Air, Band, air_of, widest_by_carrier
+from celltwin.twin.inputs import stamp
 from celltwin.twin.scenario import (
     BAND_KEYS,
     MOST_CARRIERS,
@@ -27,6 +28,8 @@ from celltwin.twin.scenario import (
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from celltwin.data.sites import SiteTable
 
 CASE_1_TILT_DEG, CASE_1_WALLS_DB = 15.0, 20.0
 """TR 36.814's, for masts of 32 m that stand 500 m apart, at 2 GHz."""
@@ -47,6 +50,13 @@ class CellPlan:
     height_m: float
     settings: dict[str, float] = field(default_factory=dict)
     """What a site table says of it."""
+    new: bool = False
+    """It was added to a sector whose UEs were already shared out."""
+    widened_from: Band | None = None
+    turn_deg: float = 0.0
+    """In a split sector, from the sector's azimuth to that of the cell's narrower beam."""
+    half_of: str = ""
+    """The cell that it was split from, whose name and settings are its own too."""
 
 
 class Layout:
@@ -73,7 +83,8 @@ class Layout:
                 f"network.sites: {len(self.bands)} carriers are over the limit of {MOST_CARRIERS}. "
                 "Keep one operator's rows."
             )
-        self.azimuth_deg = np.array([plan.azimuth_deg for plan in plans])
+        self.azimuth_deg = np.array([plan.azimuth_deg + plan.turn_deg for plan in plans])
+        self.split = np.array([plan.turn_deg != 0 for plan in plans])
         self.height_m = np.array([plan.height_m for plan in plans])
         self.first_cell = np.unique(self.sector, return_index=True)[1]
         """Of each sector."""
@@ -106,9 +117,10 @@ class Layout:
         if not self.from_table:
             return np.full(len(self.site_m), CASE_1_WALLS_DB)
         band_db = 21 * np.log10(np.array([plan.band.frequency_mhz for plan in self.plans]) / 2000)
-        further_db = 37.6 * np.log10(self.spacing_m / 500) + np.bincount(self.site, band_db) / np.bincount(
-            self.site
-        )
+        # What is built later moves no wall.
+        counts = np.array([not (plan.new or plan.half_of) for plan in self.plans])
+        mean_db = np.bincount(self.site, band_db * counts) / np.bincount(self.site, counts).clip(1)
+        further_db = 37.6 * np.log10(self.spacing_m / 500) + mean_db
         if self._planned_walls_db is None:
             return (CASE_1_WALLS_DB - further_db).clip(0, CASE_1_WALLS_DB)
         return (self._planned_walls_db - further_db).clip(_OPEN_COUNTRY_DB, self._planned_walls_db)
@@ -116,7 +128,7 @@ class Layout:
     @cached_property
     def sector_reach_m(self) -> NDArray[np.complex128]:
         """From each sector's mast to the middle of its hexagon, which has a corner at the mast."""
-        boresight = 1j * np.exp(-1j * np.radians(self.azimuth_deg[self.first_cell]))
+        boresight = 1j * np.exp(-1j * np.radians([self.plans[c].azimuth_deg for c in self.first_cell]))
         return boresight * self.spacing_m[self.site[self.first_cell]] / 3
 
     @cached_property
@@ -124,10 +136,14 @@ class Layout:
         return self.site_m[self.site[self.first_cell]] + self.sector_reach_m
 
     @cached_property
+    def cells_of_sector(self) -> list[Indices]:
+        return np.split(np.argsort(self.sector, kind="stable"), np.bincount(self.sector).cumsum()[:-1])
+
+    @cached_property
     def _by_name(self) -> dict[str, set[int]]:
         cells: dict[str, set[int]] = {}
         for c, plan in enumerate(self.plans):
-            for name in (plan.name, plan.sector, plan.site, plan.band.name):
+            for name in (plan.name, plan.half_of or plan.name, plan.sector, plan.site, plan.band.name):
                 cells.setdefault(name.casefold(), set()).add(c)
         return cells
 
@@ -157,7 +173,7 @@ class Layout:
         rows = [
             (
                 *(p.name, p.sector, p.site, p.band.name, p.band.frequency_mhz, p.band.bandwidth_mhz),
-                *(at.real, at.imag, p.azimuth_deg, p.height_m, p.band.air.technology),
+                *(at.real, at.imag, p.azimuth_deg + p.turn_deg, p.height_m, p.band.air.technology),
             )
             for p, at in zip(self.plans, self.site_m[self.site], strict=True)
         ]
@@ -189,7 +205,19 @@ def lay_out(scenario: Scenario) -> Layout:
                 CellPlan(f"{sector}-{band.name}", sector, site.name, band, place_m, azimuth_deg, height_m)
                 for band in own or bands.values()
             ]
-    return Layout(plans, network)
+    return Layout(_with_new_marked(plans, scenario), network)
+
+
+def _with_new_marked(plans: list[CellPlan], scenario: Scenario) -> list[CellPlan]:
+    """A calibration has a group of UEs for each cell, so a cell without one was added to its site table."""
+    carriers = {name.casefold() for name, carrier in scenario.carriers.items() if carrier.new}
+    fitted = {plan.sector for plan in plans if plan.name in scenario.ues and scenario.is_calibrated}
+    return [
+        replace(plan, new=True)
+        if plan.band.name.casefold() in carriers or (plan.sector in fitted and plan.name not in scenario.ues)
+        else plan
+        for plan in plans
+    ]
 
 
 def find_name(name: str, known: Iterable[str], key: str) -> str:
@@ -236,12 +264,17 @@ def _spacing_m(site_m: NDArray[np.complex128], alone_m: float) -> NDArray[np.flo
     return spacing_m
 
 
-def _from_table(path: Path, scenario: Scenario) -> Layout:
-    """A row that names no carrier stands for a cell on each of the scenario's."""
+@lru_cache(2)
+def _read(path: Path, stamp: object, area: Any, columns: tuple[tuple[str, str], ...]) -> "SiteTable":
     from celltwin.data.sites import read_sites
 
+    return read_sites(path, area, columns=dict(columns))
+
+
+def _from_table(path: Path, scenario: Scenario) -> Layout:
+    """A row that names no carrier stands for a cell on each of the scenario's."""
     network = scenario.network
-    table = read_sites(path, network.area, columns=network.columns)
+    table = _read(path, stamp(path), network.area, tuple(network.columns.items()))
     cells, notes = table.cells.copy(), list(table.notes)
     defaults = {"azimuth_deg": "spread evenly", "height_m": "from network.height_m"}
     for column, source in (defaults | {"tx_power_dbm": "from the scenario"}).items():
@@ -273,7 +306,8 @@ def _from_table(path: Path, scenario: Scenario) -> Layout:
         for name, mhz in [(band.name, band.frequency_mhz)]
         if channels[name] > 1
     }
-    return Layout([replace(plan, band=renamed.get(plan.band, plan.band)) for plan in plans], network, notes)
+    plans = [replace(plan, band=renamed.get(plan.band, plan.band)) for plan in plans]
+    return Layout(_with_new_marked(plans, scenario), network, notes)
 
 
 def _declared_bands(scenario: Scenario) -> dict[str, Band]:

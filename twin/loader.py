@@ -18,7 +18,7 @@ from celltwin.common.files import refuse_newer
 from celltwin.data.text import decode, read_bytes
 from celltwin.twin import inputs
 from celltwin.twin.plausible import count_twins
-from celltwin.twin.scenario import BAND_KEYS, FORMAT_VERSION, Input, Scenario, Timed
+from celltwin.twin.scenario import BAND_KEYS, CALIBRATED, FORMAT_VERSION, Input, Scenario, Timed
 from celltwin.twin.spelling import Place, canonical, explain
 
 if TYPE_CHECKING:
@@ -82,7 +82,9 @@ def load_scenario(
     label = layers[-1].label
     layers += [_layer(_TYPED, canonical(_nested(*one), Scenario, _TYPED), Path()) for one in changes.items()]
     raw = _migrated(reduce(_merged, (layer.raw for layer in layers), Raw()), layers)
-    scenario = _after_start(_retuned(_validated(raw, layers, label), layers), layers)
+    scenario = _after_start(
+        _with_new_carriers(_retuned(_validated(raw, layers, label), layers), layers), layers
+    )
     for place, path in inputs.named_in(raw):
         layer = layers[_last_to_give(place, layers)]
         if path in layer.inputs:
@@ -248,6 +250,24 @@ def _retuned(scenario: Scenario, layers: list[Layer]) -> Scenario:
     return scenario.model_copy(update={"network": network})
 
 
+def _with_new_carriers(scenario: Scenario, layers: list[Layer]) -> Scenario:
+    """A carrier that is laid over a network with users would otherwise be one that none of them prefers."""
+
+    def first_to_give(*place: str) -> int:
+        return next((number for number, layer in enumerate(layers) if _holds(layer.raw, place)), -1)
+
+    if isinstance(scenario.network.sites, str) or (users := first_to_give("ues")) < 0:
+        return scenario
+    later = [name for name in scenario.carriers if first_to_give("carriers", name) > users]
+    named = {name.casefold() for group in scenario.ues.values() for name in group.camping}
+    carriers = dict(scenario.carriers)
+    for name in later if len(later) < len(carriers) else ():
+        given, layer = carriers[name].model_fields_set, layers[first_to_give("carriers", name)]
+        if layer.version > 1 and name.casefold() not in named and not given & {"new", "reselection_priority"}:
+            carriers[name] = carriers[name].model_copy(update={"new": True})
+    return scenario.model_copy(update={"carriers": carriers})
+
+
 def _after_start(scenario: Scenario, layers: list[Layer]) -> Scenario:
     """Changes and events that were timed from another start are kept in their place, or else named."""
     from celltwin.twin.inherited import with_moved_spans_named, with_shutdowns_dated
@@ -283,7 +303,7 @@ def _after_trace(scenario: Scenario, layers: list[Layer], read: Mapping[str, Inp
 
 
 def _is_calibration(layer: Layer) -> bool:
-    return str(layer.raw.get("description")).startswith("Calibrated to ")
+    return str(layer.raw.get("description")).startswith(CALIBRATED)
 
 
 def _validated(raw: Raw, layers: list[Layer], label: str) -> Scenario:

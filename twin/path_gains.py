@@ -76,7 +76,7 @@ _KEPT = _KeptPaths()
 
 def paths_key(scenario: Scenario, layout: Layout) -> Hashable:
     """All that `PathGains` reads of them."""
-    by_cell = layout.site, layout.carrier, layout.azimuth_deg, layout.height_m
+    by_cell = layout.site, layout.carrier, layout.azimuth_deg, layout.height_m, layout.split
     return (
         *(values.tobytes() for values in (*by_cell, layout.site_m, layout.images_m, layout.usual_walls_db)),
         tuple(layout.site_names),
@@ -98,7 +98,7 @@ class PathGains:
         self._step = max(_CHUNK_PLACES // place_m.shape[1], 1)
         terrain = Terrain(scenario.propagation, scenario.network.terrain_seed, layout.site_names)
         # Carriers whose masts match share their angles and their terrain.
-        traits = np.array([layout.site, layout.azimuth_deg, layout.height_m])
+        traits = np.array([layout.site, layout.azimuth_deg, layout.height_m, layout.split])
         alike: dict[bytes, list[int]] = {}
         for n in range(len(layout.bands)):
             alike.setdefault(traits[:, layout.carrier == n].tobytes(), []).append(n)
@@ -172,6 +172,7 @@ class _Masts:
         """[carrier, site, k], padded with a silent one."""
         self.cells[:, site[order], within] = cells[:, order]
         self._azimuth_deg = np.r_[layout.azimuth_deg, 0].astype(np.float32)[self.cells[0]]
+        self._narrowing = np.r_[1 + layout.split, 1].astype(np.float32)[self.cells[0]]
         self._height_m = np.r_[layout.height_m, 10].astype(np.float32)[self.cells[0]]
         if (self._height_m == self._height_m[:, :1])[self.cells[0] < no_cell].all():
             self._height_m = self._height_m[:, :1]
@@ -201,7 +202,8 @@ class _Masts:
     def antenna_db(self, paths: _Paths, tilt_deg: Array) -> Array:
         """[batch, site, k, place], for tilts [batch, site, k]."""
         off_axis_deg = paths.bearing_deg - self._azimuth_deg[paths.near][..., None]
-        return antenna_gain_db(self._antenna, off_axis_deg, paths.depression_deg, tilt_deg[..., None])
+        angles_deg = off_axis_deg, paths.depression_deg, tilt_deg[..., None]
+        return antenna_gain_db(self._antenna, *angles_deg, self._narrowing[paths.near][..., None])
 
     def _walls_db(self, place_m: Array) -> Array:
         """Those of each place's nearest site, on whichever carrier."""

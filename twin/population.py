@@ -63,16 +63,19 @@ class Population:
         self.home = each([batch.home for batch in batches], int)
         self.place_m = each([batch.place_m for batch in batches], complex)
         self.key = each([_key(batch.label) for batch in batches], np.uint64)
-        numbers = np.array([number for batch in batches for number in batch.numbers], np.uint64)
-        # Steps of the golden ratio spread evenly, so even a few UEs meet their camping shares.
-        self.camping_draw = ((self.key / 2**63 + numbers * (math.sqrt(5) - 1) / 2) % 1).clip(0, 1 - 1e-6)
-        able = (self.key / 2**63 + numbers * (math.sqrt(2) - 1)) % 1
-        able = able < np.array([group.aggregating_share for group in self.groups])[self.group]
+        self._numbers = np.array([number for batch in batches for number in batch.numbers], np.uint64)
+        self._offset = self.key / 2**63
+        shares = np.array([group.aggregating_share for group in self.groups])
+        able = self.even_draws(math.sqrt(2) - 1) < shares[self.group]
         self.secondaries = (
             able * np.array([one.secondaries for one in resolved.capabilities.values()], int)[self.group]
         )
-        self.key += numbers
+        self.key += self._numbers
         self.traffic = np.array([_TRAFFIC[group.traffic] for group in self.groups], int)[self.group]
+
+    def even_draws(self, step: float) -> Array:
+        """From 0 to 1, for each UE. Irrational steps spread evenly, so even a few UEs meet their shares."""
+        return ((self._offset + self._numbers * step) % 1).clip(0, 1 - 1e-6)
 
     def _fitting_pixel_m(self) -> float:
         side_m = abs(self._layout.sector_reach_m)
@@ -149,10 +152,6 @@ class Population:
         row["quality"] = 10 ** ((group.quality_offset_db + np.array(group.hourly_offset_db)) / 10)
         row["quality_by_hour"] = len(group.hourly_offset_db) > 1
         row["other_carriers_ms"] = _GAP_PATTERN_MS * (len(bands) - 1)
-        shares = np.zeros(state.MOST_CARRIERS)
-        for name, carrier in self._resolved.find_carriers(group.camping, "camping").items():
-            shares[carrier] = group.camping[name] * (carrier in bands)
-        row["camping"] = shares.cumsum() / (shares.sum() or 1)
         row["movement"] = getattr(state, group.movement.upper())
         row["fading_speed_mps"] = STANDING_SPEED_MPS if group.movement == "static" else group.speed_mps
         row["speed_m_per_ms"] = group.speed_mps / 1000

@@ -55,17 +55,26 @@ _ENVIRONMENTS = {
 _RURAL_FAR_SPREAD_DB = 6
 
 
-def antenna_gain_db(antenna: Antenna, off_axis_deg: Array, depression_deg: Array, tilt_deg: Array) -> Array:
-    """TR 36.814, table A.2.1.1-2, and for a column TR 36.873, table 7.1-1."""
+def antenna_gain_db(
+    antenna: Antenna,
+    off_axis_deg: Array,
+    depression_deg: Array,
+    tilt_deg: Array,
+    narrowing: Array | float = 1.0,
+) -> Array:
+    """TR 36.814, table A.2.1.1-2, and for a column TR 36.873, table 7.1-1.
+
+    A beam that is `narrowing` times as narrow has that many times the gain.
+    """
     if antenna.model == "isotropic":
         return np.zeros_like(off_axis_deg) + antenna.gain_dbi
     off_axis_deg = off_axis_deg - 360 * np.rint(off_axis_deg / 360)
-    loss_db = 12 * (off_axis_deg / antenna.beamwidth_deg) ** 2
+    loss_db = 12 * (off_axis_deg / (antenna.beamwidth_deg / narrowing)) ** 2
     if antenna.model != "2d":
         below_deg = depression_deg if antenna.model == "column" else depression_deg - tilt_deg
         vertical_db = 12 * (below_deg / antenna.vertical_beamwidth_deg) ** 2
         loss_db += np.minimum(vertical_db, antenna.max_vertical_attenuation_db)
-    gain_db = antenna.gain_dbi - np.minimum(loss_db, antenna.max_attenuation_db)
+    gain_db = antenna.gain_dbi + 10 * np.log10(narrowing) - np.minimum(loss_db, antenna.max_attenuation_db)
     if antenna.model == "column":
         off_beam = np.sin(np.radians(depression_deg)) - np.sin(np.radians(tilt_deg))
         half = off_beam * antenna.spacing_wavelengths

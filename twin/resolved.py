@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from celltwin.common.arrays import Indices
 from celltwin.common.errors import InputError
+from celltwin.twin import upgrades
 from celltwin.twin.capability import capability_of
 from celltwin.twin.effects import Idle, idle_keys, logs_ttis, notes_on
 from celltwin.twin.inputs import SITES, input_files, stamp
-from celltwin.twin.layout import find_name, lay_out
+from celltwin.twin.layout import find_name
 from celltwin.twin.scenario import MOST_UES, Role, Scenario
 from celltwin.twin.schedule import Calendar, Planned, Step, steps
 from celltwin.twin.settings import PER_CARRIER, SETTINGS, CellSettings, LiveSettings, Setting
@@ -19,11 +20,12 @@ from celltwin.twin.spelling import Place
 from celltwin.twin.units import format_span
 
 _IOT_ROLE, _IOT_SETTING = "hvft", "iot_rate"
+_SCOPES = {"settings": upgrades.OF_ALL, "carriers": upgrades.OF_CARRIER}
 
 
 class ResolvedScenario:
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario, self.layout = scenario, lay_out(scenario)
+        self.scenario, self.layout = scenario, upgrades.upgraded_layout(scenario)
         layout = self.layout
         self.settings: dict[str, Setting] = {
             flat: setting for name, setting in SETTINGS.items() for flat in self.flat_names(name)
@@ -54,6 +56,7 @@ class ResolvedScenario:
         self.changes = self._changes()
         """When, in which cells and what, up to the run's end. One with no settings is the zoom."""
         self._check_groups()
+        self.camping = upgrades.camping_shares(scenario, layout)
         self.capabilities = {name: capability_of(self, name, group) for name, group in scenario.ues.items()}
         self._check_fixed_mcs()
 
@@ -159,15 +162,16 @@ class ResolvedScenario:
     def _first_values(self) -> dict[str, NDArray[np.float64]]:
         defaults = self.flattened(CellSettings(), "", CellSettings.model_fields)
         values = {name: np.full(len(self.layout.plans), value, float) for name, value in defaults.items()}
-        values["tilt_deg"], bands = (
-            self.layout.usual_tilt_deg.copy(),
-            [plan.band for plan in self.layout.plans],
-        )
-        values["tx_power_dbm"] = np.array([band.usual_dbm for band in bands])
-        values["reselection_priority"] += [band.air.nr for band in bands]
-        for _, cells, given in self.setting_tables():
+        values["tilt_deg"], plans = self.layout.usual_tilt_deg.copy(), self.layout.plans
+        values["tx_power_dbm"] = np.array([(plan.widened_from or plan.band).usual_dbm for plan in plans])
+        values["reselection_priority"] += [plan.band.air.nr for plan in plans]
+        scopes = {name: np.full(len(plans), upgrades.OF_ALL) for name in upgrades.OF_THE_PLACE}
+        for place, cells, given in self.setting_tables():
             for name, value in given.items():
                 values[name][cells] = value
+                if name in scopes:
+                    scopes[name][cells] = _SCOPES.get(place[0], upgrades.OF_CELL)
+        upgrades.fill_settings(self.scenario, self.layout, values, scopes)
         return values
 
     def _planned(self) -> Iterator[Planned]:

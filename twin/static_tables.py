@@ -8,6 +8,7 @@ import numpy as np
 
 from celltwin.common.arrays import Array
 from celltwin.common.times import HOUR_MS, SECOND_MS
+from celltwin.twin.camping import Camping
 from celltwin.twin.demand import demand_curves
 from celltwin.twin.kernels import state
 from celltwin.twin.kernels.memory import new_table
@@ -90,25 +91,13 @@ class StaticTables:
 
     def _fill_ues(self, ue: Any, ues: Array) -> None:
         population = self.population
-        for name in ("key", "group", "home", "traffic", "camping_draw"):
+        for name in ("key", "group", "home", "traffic"):
             ue[name] = getattr(population, name)[ues]
         ue["cell"] = self.layout.first_cell[population.sector[ues]]
         ue["x_m"], ue["y_m"] = population.place_m[ues].real, population.place_m[ues].imag
         ue["place"] = (self.map.pixels + np.cumsum(population.home < 0) - 1)[ues]
-        if self.layout.from_table:
-            self._spread_over_carriers(ue, population.sector[ues])
-
-    def _spread_over_carriers(self, ue: Any, sector: Array) -> None:
-        """By bandwidth, among those of each UE's home, as operators do. Or all would use the lowest band."""
-        layout = self.layout
-        prbs = np.zeros((len(layout.sector_names), len(layout.bands)), np.float32)
-        prbs[layout.sector, layout.carrier] = layout.prbs
-        supported = (
-            self.population.group_table["bands"][ue["group"], None] >> np.arange(len(layout.bands)) & 1
-        )
-        edges = (prbs[sector] * supported).cumsum(axis=1)
-        usual = (ue["camping_draw"][:, None] * edges[:, -1:] < edges).argmax(axis=1)
-        ue["usual_carrier"] = np.where(edges[:, -1] > 0, usual, -1)
+        camping = Camping(self.resolved, population)
+        ue["own_carrier"], ue["usual_carrier"] = camping.own_carriers()[ues], camping.usual_carriers()[ues]
 
     def _fill_demand(self, tables: Tables, ues: Array) -> None:
         population, curves, speedup, config = (

@@ -63,7 +63,8 @@ def blank_tables(link: Link, rrc: Rrc, grids: Sequence[Band], cell_grid: Array, 
 
 def _give_links(ue: Array, link: Array, secondaries: Array) -> None:
     ues = np.arange(len(ue))
-    ue["link"], ue["usual_carrier"], ue["secondaries_due_ms"] = ues, -1, state.NEVER
+    ue["link"], ue["secondaries_due_ms"] = ues, state.NEVER
+    ue["own_carrier"] = ue["usual_carrier"] = -1
     ue["secondaries"], ue["first_secondary"] = secondaries, len(ue) + secondaries.cumsum() - secondaries
     link["ue"], link["pace"], link["sibling"] = np.r_[ues, ues.repeat(secondaries)], 1, -1
     link["secondary"][len(ue) :], link["cell"][len(ue) :], link["activation_ms"] = True, -1, state.NEVER

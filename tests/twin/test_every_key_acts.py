@@ -133,6 +133,11 @@ CASES = {
     "carriers.low.antennas": ("4x4",),
     "carriers.low.modulation": ("256qam",),
     "carriers.low.beam_gain_db": (10,),
+    "carriers.low.new": (True, {"carriers.high.reselection_priority": 6}),
+    "sectors.S1.carriers": ({"low": 10},),
+    "sectors.S1.retilt_deg": (-5,),
+    "sectors.S1.split": (True,),
+    "sectors.S1.camping": ({"high": 1},),
     "network.tdd_bands": (False, {"network.sites": "@/tdd.csv", "carriers.high": False}),
     "link.modulation": ("256qam",),
     "rrc.activation_delay": ("0s", CA),
@@ -350,7 +355,7 @@ IDLE = [
     ("zoom_at", FLOW | {"duration": "3s"}),
     ("changes.0.weekdays", CHANGE | {"changes.0.at": "1s"}),
 ]
-NAMES = {"carriers": "low", "cells": "low", "roles": "balancer"}
+NAMES = {"sectors": "S1", "carriers": "low", "cells": "low", "roles": "balancer"}
 
 
 def keys_of(annotation, place=""):

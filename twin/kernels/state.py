@@ -234,7 +234,7 @@ UE = _lined(
     other_carriers_ms="i8", t310_due_ms="i8",
     # Handover and reselection
     target="i4", previous_cell="i4", entered_ms="i8", serving_dbm="f4", target_dbm="f4", cause="u1",
-    camping_draw="f4", own_carrier="i1",
+    own_carrier="i1",
     usual_carrier="i1",  # Among carriers of equal priority it prefers this one
     top_carrier="i1", top_carrier_dbm="f4", top_carrier_until_ms="i8",
     # Its `secondaries` links are rows that follow one another.
@@ -266,7 +266,7 @@ GROUP = _record(
     measured="i8",  # The same with those that can only be secondary
     partners=("i1", (MOST_CARRIERS, MOST_CARRIERS)),  # By primary carrier, the best first, and then -1
     quality=("f4", 24), quality_by_hour="?", other_carriers_ms="i8",
-    camping=("f8", MOST_CARRIERS), first_rates="i8", fading_speed_mps="f8",
+    first_rates="i8", fading_speed_mps="f8",
     movement="i8", speed_m_per_ms="f8", move_period_ms="i8", first_corner="i8", corners="i8",
     files_per_session="i8", file_sizes="i8", file_spread="f8", file_bits=("f8", 24),
     reading_times="i8", reading_ms=("f8", 24), patience_ms="i8",

@@ -75,10 +75,6 @@ def begin(net: Net, u: int) -> None:
     ue = net.ue[u]
     ue.key = scramble(ue.key ^ net.run.key, PLACE, 0)
     drop(net, ue)
-    ue.own_carrier = -1
-    for carrier in range(net.config.carriers - 1, -1, -1):
-        if ue.camping_draw < net.group[ue.group].camping[carrier]:
-            ue.own_carrier = carrier
     ue.last_data_ms = -NEVER
     if ue.move_ms != NEVER:
         arm_ue(net, u, MEASURE, ue.move_ms)

@@ -9,9 +9,11 @@ from celltwin.twin.scenario.network import (
     Network,
     Propagation,
     Rrc,
+    Sector,
     Site,
 )
 from celltwin.twin.scenario.run import (
+    CALIBRATED,
     DEFAULT_START,
     FORMAT_VERSION,
     MOST_CARRIERS,
@@ -27,6 +29,7 @@ from celltwin.twin.scenario.users import MOST_UES, Area, Demand, Hotspot, Specia
 
 __all__ = [
     "BAND_KEYS",
+    "CALIBRATED",
     "DEFAULT_START",
     "EARTH_KEYS",
     "FORMAT_VERSION",
@@ -49,6 +52,7 @@ __all__ = [
     "Role",
     "Rrc",
     "Scenario",
+    "Sector",
     "Site",
     "SpecialEvent",
     "Timed",

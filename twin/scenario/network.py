@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from celltwin.twin.scenario.fields import Antennas, Metres, Modulation, Name, Names, Seed, span, spelt
+from celltwin.twin.scenario.fields import Antennas, Metres, Modulation, Name, Names, Seed, Weight, span, spelt
 from celltwin.twin.settings import CellSettings, Section
 from celltwin.twin.units import PositiveSpan, Span
 
@@ -76,6 +76,21 @@ class Carrier(CellSettings):
     """By default, `link.modulation`."""
     beam_gain_db: float | None = Field(None, ge=0, le=30)
     """What massive MIMO adds to data, towards the served UE alone. By default 9 for NR with TDD, else 0."""
+    new: bool | None = None
+    """It takes its share of every group's UEs, by capacity. By default, if it was added over the groups."""
+
+
+class Sector(Section):
+    """What is built or rebalanced in some sectors. Each key is one of the fixes of `celltwin plan`."""
+
+    carriers: dict[str, Annotated[float, Field(gt=0)]] = {}
+    """Bandwidths in MHz, as in `{ L800 = 10, N3500 = 100 }`. A carrier that the sector lacks is added."""
+    retilt_deg: float | None = Field(None, ge=-30, le=30)
+    """Added to the downtilt of each of its cells."""
+    split: bool | None = None
+    """Each cell becomes two, with beams of half the width. The second is named `CELL-split`."""
+    camping: dict[str, Weight] = {}
+    """Each carrier's share of the sector's idle UEs that have a choice, by their demand, in any group."""
 
 
 class Antenna(Section):

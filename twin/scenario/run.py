@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from celltwin.common.errors import nearest_choice
 from celltwin.twin.scenario.energy import Energy
 from celltwin.twin.scenario.fields import Names, Seed, SomeNames, listed, span
-from celltwin.twin.scenario.network import Antenna, Carrier, Link, Network, Propagation, Rrc
+from celltwin.twin.scenario.network import Antenna, Carrier, Link, Network, Propagation, Rrc, Sector
 from celltwin.twin.scenario.users import Demand, Timed, UeGroup
 from celltwin.twin.settings import CellSettings, LiveSettings, Section
 from celltwin.twin.units import DateTime, PositiveSpan, Span
@@ -17,6 +17,8 @@ FORMAT_VERSION = 2
 MOST_CELLS, MOST_CARRIERS = 20_000, 16
 _DEFAULT_CARRIERS: Any = {"L2000": {"frequency_mhz": 2000, "bandwidth_mhz": 10}}
 DEFAULT_START = datetime(2024, 3, 4)
+CALIBRATED = "Calibrated to "
+"""How a calibration's description begins."""
 
 
 def _no_code(name: str) -> str:
@@ -132,6 +134,8 @@ class Scenario(Section):
     """For every cell. A carrier's values override these, and those in `cells` override both."""
     cells: dict[str, CellSettings] = {}
     """Settings by the name of a cell, sector, site or carrier, with * and ?."""
+    sectors: dict[str, Sector] = {}
+    """Upgrades by the name of a sector or site, with * and ?."""
     antenna: Antenna = Antenna()
     propagation: Propagation = Propagation()
     link: Link = Link()
@@ -145,6 +149,10 @@ class Scenario(Section):
     fit: Fit = Fit()
     inputs: dict[str, Input] = Field({}, exclude=True)
     """A run's `scenario.toml` lists here the files that it names."""
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.description.startswith(CALIBRATED)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
