@@ -31,5 +31,6 @@ TRACE = Remedy(
     'demand.column = "{column}"',
 )
 SITE_TABLE = Remedy('network.columns.{target} = "{column}"', decimal=_BY_EDITING)
+COSTS = Remedy("a column named {target}", decimal=_BY_EDITING)
 CELLS_PREFIX = "cells."
 CALIBRATED_CELLS = Remedy(f'--map "{CELLS_PREFIX}{{target}}={{column}}"', decimal=_BY_EDITING)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from celltwin.common.arrays import Floats
+from celltwin.common.arrays import Floats, Mask
 from celltwin.common.errors import InputError
 from celltwin.common.times import DAY_MS, HOUR_MS
 from celltwin.data.counters import read_counters
@@ -33,6 +33,8 @@ class Trace:
     values: Floats
     column: str
     notes: tuple[str, ...]
+    recorded: Mask | bool = True
+    """Where `values` are the file's own, and not filled in."""
 
     @property
     def is_volume(self) -> bool:
@@ -77,13 +79,15 @@ def read_trace(
             "days in demand.days, or if those dates are misread, give demand.date_order."
         )
     notes = [f"Demand is {counters.taken[name]}.", *counters.notes]
-    if np.isnan(values).any():
+    if not (known := np.isfinite(values)).all():
         values = fill_gaps(values, grid)
         notes.append("Gaps were filled from the same time on other days, or if short from their two sides.")
     start = grid.start
     if days:
         start, values = _choose_days(path, grid, values, days)
-    return Trace(start.astype(datetime), grid.step_ms, grid.cells, values, name, tuple(notes))
+    return Trace(
+        start.astype(datetime), grid.step_ms, grid.cells, values, name, tuple(notes), True if days else known
+    )
 
 
 def fill_gaps(values: Floats, grid: Grid) -> Floats:

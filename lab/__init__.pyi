@@ -5,6 +5,7 @@ from .curve_keys import keys as keys
 from .importing import import_table as import_table
 from .learning.training import train as train
 from .parallel.workers import Workers as Workers
+from .planning.planning import plan as plan
 from .reproductions.papers import reproduce as reproduce
 from .runs.results import load_run as load_run
 from .runs.running import run as run

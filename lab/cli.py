@@ -24,6 +24,7 @@ COMMANDS = {
     "compare": "compare",
     "sweep": "sweep",
     "tune": "tune",
+    "plan": "plan",
     "train": "train",
     "reproduce": "reproduce",
     "validate": "validate",

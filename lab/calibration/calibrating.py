@@ -14,6 +14,7 @@ from celltwin.common.files import replace_file
 from celltwin.data.counters import read_counters
 from celltwin.data.coverage import show_time
 from celltwin.data.tidy import write_table
+from celltwin.lab.calibration.busy_hours import busy_hours
 from celltwin.lab.calibration.cells import COLUMNS, GUESSED, describe_cells, retune, split_mapping
 from celltwin.lab.calibration.fitting import ROUNDS, Fitting
 from celltwin.lab.calibration.holding_out import HeldOut, hold_out
@@ -133,6 +134,7 @@ def calibrate(
             | {"caveats": caveats, "notes": notes, "unexplained_cells": unexplained}
             | {"network": shared | {"speed_mps": draft.speed_mps}}
             | {"steps_in_shares": _steps(measured, table), "cells": by_cell.to_dict("records")}
+            | {"busy_hours": busy_hours(measured).to_dict("records")}
         )
         write_json(folder / FILE, results)
         write_calibration_report(folder, results, measured.kpis, held_out, fitting.probed, by_cell)

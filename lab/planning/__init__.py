@@ -1,0 +1,1 @@
+"""`celltwin plan`: when each cell congests, and what to build."""

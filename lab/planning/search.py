@@ -1,0 +1,242 @@
+"""The fixes that hold the target. Month by month, all sectors try their next one in the same runs."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from celltwin.common.arrays import Floats
+from celltwin.lab.planning.busy_hour import Upgrades
+from celltwin.lab.planning.costs import REBALANCE, RETILT, SPLIT, Offer
+from celltwin.lab.planning.growth import Growth
+from celltwin.lab.planning.sizing import Built, cheapest_next, usable_share
+from celltwin.lab.planning.strain import PRB, Anchor, Look, Target
+from celltwin.twin.camping import Camping
+from celltwin.twin.population import Population
+from celltwin.twin.upgrades import retilts_deg
+
+_MOST_ROUNDS, _MOST_REBALANCINGS = 16, 3
+_MARGIN, _LEAST_GAIN, _UNEVEN = 0.03, 0.02, 1.05
+_RETILT_DEG, _RETILT_REACH, _MOST_COVERAGE_LOST = 2.0, 1.15, 0.003
+_DAMPING, _LEAST_SHARE = 0.7, 0.01
+
+
+@dataclass(frozen=True)
+class Step:
+    """One fix, which must be in place at the start of `month`."""
+
+    month: int
+    offer: Offer
+    cost: float
+    before: Built
+    after: Built
+    run_month: int
+    """The month at whose demand it was tried."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A sector in some runs. The dicts are by carrier, and of the worse half where it is split."""
+
+    worst: float
+    pressure: dict[str, float]
+    """About in proportion to a carrier's traffic."""
+    volume_mb: dict[str, float]
+    """Of the carriers among which UEs can be moved."""
+
+
+class SectorSearch:
+    """Tries one change at a time, and takes back any that the twin does not reward."""
+
+    def __init__(self, built: Built, offers: Sequence[Offer], usable: dict[str, float], pace: float) -> None:
+        self.first = self.built = built
+        self.steps: list[Step] = []
+        self._offers, self._usable, self._pace = list(offers), usable, pace
+        self._retilts_deg = [_RETILT_DEG, -_RETILT_DEG]
+        self._trying: tuple[list[Step], Built, Reading, Offer] | None = None
+        self._held: tuple[int, float] | None = None
+        """The month last run, and the strain that it ended with."""
+
+    def begin(self, month: int, last_month: int, reading: Reading) -> None:
+        self._month, self._still_to_grow = month, math.exp(max(self._pace, 0) * (last_month - month))
+        self._rebalancings, self._slope = 0, math.inf
+        if self._held:
+            self._slope = max(math.log(reading.worst / self._held[1]) / (month - self._held[0]), 1e-6)
+
+    def end(self, reading: Reading) -> None:
+        self._held = self._month, reading.worst
+
+    def judge(self, reading: Reading, *, lost_coverage: bool) -> Reading | None:
+        """Keeps what was being tried, or takes it back and returns the reading from before it."""
+        if not self._trying:
+            return None
+        (steps, built, before, offer), self._trying = self._trying, None
+        if offer.fix == RETILT:  # It is not worth a visit unless it spares the hardware.
+            keep = reading.worst * self._still_to_grow <= 1 and not lost_coverage
+        else:
+            gained = reading.worst < before.worst * (1 - _LEAST_GAIN) or reading.worst <= 1
+            # New capacity may pay only once the UEs have been spread over it.
+            keep = gained or (
+                offer.fix != REBALANCE and self._level(reading) < 0.9 * self._level(before, built)
+            )
+        if keep:
+            self._retilts_deg *= offer.fix != RETILT
+            return None
+        self.steps, self.built = steps, built
+        if offer.fix == REBALANCE:
+            self._rebalancings = _MOST_REBALANCINGS
+        elif offer.fix != RETILT:
+            self._offers.remove(offer)
+        return before
+
+    def try_next(self, reading: Reading) -> bool:
+        """Returns whether there is anything to try."""
+        if reading.worst <= 1:
+            return False
+        worst, level = max(reading.pressure.values()), self._level(reading)
+        can_even = self._rebalancings < _MOST_REBALANCINGS and len(reading.volume_mb) > 1
+        now = level if can_even else worst
+        hardware = cheapest_next(self.built, self._offers, self._usable, now, now * self._still_to_grow)
+        price = self.built.cost_of(hardware) if hardware else math.inf
+        soft = {one.fix: one for one in self._offers if one.fix in (REBALANCE, RETILT) and one.cost < price}
+        if self._is_being_built():  # Then new shares are part of the job.
+            soft[REBALANCE] = Offer(REBALANCE, 0.0)
+        if REBALANCE in soft and can_even and worst > _UNEVEN * level and (level < _UNEVEN or not hardware):
+            self._rebalancings += 1
+            self._take(
+                soft[REBALANCE], replace(self.built, camping=self._evened(reading, self.built)), reading
+            )
+        elif RETILT in soft and self._retilts_deg and worst * self._still_to_grow < _RETILT_REACH:
+            retilt_deg = self.built.retilt_deg + self._retilts_deg.pop(0)
+            self._take(soft[RETILT], replace(self.built, retilt_deg=retilt_deg), reading)
+        elif hardware:
+            self._rebalancings, after = 0, self.built.with_offer(hardware)
+            self._take(hardware, replace(after, camping=self._evened(reading, after)), reading)
+        return self._trying is not None
+
+    def _is_being_built(self) -> bool:
+        return bool(self.steps) and self.steps[-1].run_month == self._month
+
+    def _take(self, offer: Offer, after: Built, reading: Reading) -> None:
+        self._trying = self.steps, self.built, reading, offer
+        earliest = max(self._held[0] + 1 if self._held else 0, self.steps[-1].month if self.steps else 0)
+        month = max(math.ceil(self._month - math.log(reading.worst) / self._slope), earliest)
+        step = Step(month, offer, self.built.cost_of(offer), self.built, after, self._month)
+        last = self.steps[-1] if self._is_being_built() else None
+        if last and last.offer.fix == RETILT and offer.fix != REBALANCE:  # It has not spared the hardware.
+            after = replace(after, retilt_deg=last.before.retilt_deg)
+            self.steps = [*self.steps[:-1], replace(step, month=last.month, before=last.before, after=after)]
+        elif last and offer.fix == REBALANCE:
+            self.steps = [*self.steps[:-1], replace(last, after=after)]
+        elif last and last.offer.fix == REBALANCE and last.month == month and offer.fix != RETILT:
+            self.steps = [
+                *self.steps[:-1],
+                replace(step, before=last.before),
+            ]
+        else:
+            self.steps = [*self.steps, step]
+        self.built = after
+
+    def _level(self, reading: Reading, built: Built | None = None) -> float:
+        """The pressure if the carriers among which UEs can be moved were evenly loaded."""
+        bands, names = (built or self.built).bands, list(reading.volume_mb) or list(reading.pressure)
+        weights = [bands[name].capacity_mhz for name in names]
+        return float(np.average([reading.pressure[name] for name in names], weights=weights))
+
+    def _evened(self, reading: Reading, after: Built) -> dict[str, float]:
+        """Shares that bring the carriers nearer to one level, with room for what `after` adds."""
+        level, bands = self._level(reading), self.built.bands
+        present = self.built.camping or reading.volume_mb
+        total, shares = sum(present.values()) + 1e-12, {}
+        for name in reading.volume_mb:
+            nearer = np.clip(level / reading.pressure[name], 0.4, 2.5) ** _DAMPING
+            wider = after.bands[name].capacity_mhz / bands[name].capacity_mhz
+            shares[name] = max(present.get(name, 0) / total, _LEAST_SHARE) * nearer * wider
+        per_mhz = sum(shares.values()) / (sum(after.bands[name].capacity_mhz for name in shares) or 1)
+        for name in after.bands.keys() - bands.keys():
+            shares[name] = per_mhz * after.bands[name].capacity_mhz
+        total = sum(shares.values())
+        return (
+            {name: round(float(share / total), 2) for name, share in shares.items()}
+            if len(shares) > 1
+            else {}
+        )
+
+
+class Search:
+    def __init__(
+        self, today: Look, offers: Sequence[Offer], growth: Growth, anchor: Anchor, target: Target
+    ) -> None:
+        resolved, layout = today.resolved, today.resolved.layout
+        scenario, self._anchor, self._target = resolved.scenario, anchor, target
+        bands = [*layout.bands, *(offer.band for offer in offers if offer.band)]
+        usable = {band.name: usable_share(scenario, band) for band in bands}
+        ruled_out = {"isotropic": (RETILT, SPLIT), "2d": (RETILT,)}.get(scenario.antenna.model, ())
+        offers = [offer for offer in offers if offer.fix not in ruled_out]
+        retilt_deg = retilts_deg(scenario, layout)
+        self.sectors = {
+            name: SectorSearch(
+                Built(
+                    {layout.plans[c].band.name: layout.plans[c].band for c in cells},
+                    bool(layout.split[cells].any()),
+                    float(retilt_deg[number]),
+                ),
+                offers,
+                usable,
+                growth.pace[number],
+            )
+            for number, (name, cells) in enumerate(
+                zip(layout.sector_names, layout.cells_of_sector, strict=True)
+            )
+        }
+
+    def upgrades(self) -> Upgrades:
+        return {
+            name: keys for name, own in self.sectors.items() if (keys := own.built.keys_beyond(own.first))
+        }
+
+    def settle(self, month: int, last_month: int, look: Look, look_again: Callable[[Upgrades], Look]) -> None:
+        """Fixes what it can at this month's demand. `look` is of the network as it stands."""
+        sectors, readings, coverage = list(self.sectors.values()), self._read(look), look.kpi("coverage")
+        for sector, reading in zip(sectors, readings, strict=True):
+            sector.begin(month, last_month, reading)
+        for _ in range(_MOST_ROUNDS):
+            if not sum(sector.try_next(reading) for sector, reading in zip(sectors, readings, strict=True)):
+                break
+            look = look_again(self.upgrades())
+            lost = look.kpi("coverage") < coverage - _MOST_COVERAGE_LOST
+            readings = [
+                sector.judge(reading, lost_coverage=lost) or reading
+                for sector, reading in zip(sectors, self._read(look), strict=True)
+            ]
+        for sector, reading in zip(sectors, readings, strict=True):
+            sector.end(reading)
+
+    def strain(self, look: Look, month: float = math.inf) -> Floats:
+        """[seed, cell]. Once a sector is changed, the counters may only make the twin's answer worse."""
+        factors = self._anchor.factors(look.resolved)
+        changed = np.array(
+            [any(step.month <= month for step in sector.steps) for sector in self.sectors.values()]
+        )
+        return look.strain * np.where(changed[look.resolved.layout.sector], factors.clip(1), factors)
+
+    def _read(self, look: Look) -> list[Reading]:
+        resolved, layout, strain = look.resolved, look.resolved.layout, self.strain(look)
+        mean = strain.mean(axis=0)
+        wary = mean + np.maximum(strain.std(axis=0) / math.sqrt(max(len(strain) - 1, 1)), _MARGIN * mean)
+        if not any(look.twins):  # The first seed is the scenario's own, on which the plan will be run.
+            wary = np.maximum(wary, strain[0] * (1 + _MARGIN))
+        # Near its limit, throughput falls about as the square of traffic.
+        pressure = wary if self._target.counter == PRB else np.sqrt(wary)
+        movable = Camping(resolved, Population(resolved)).has_choice()[layout.sector, layout.carrier]
+        volume_mb, readings = look.volume_mb.mean(axis=0), []
+        for cells in layout.cells_of_sector:
+            reading = Reading(float(wary[cells].max()), {}, {})
+            for c in cells:
+                name = layout.plans[c].band.name
+                reading.pressure[name] = max(reading.pressure.get(name, 0), pressure[c])
+                if movable[c]:
+                    reading.volume_mb[name] = reading.volume_mb.get(name, 0) + volume_mb[c]
+            readings.append(reading)
+        return readings
