@@ -31,6 +31,7 @@ Raw = dict[str, Any]
 MOST_SCENARIO_BYTES = 50 * 10**6
 _TYPED = "--set"
 _START, _NORMALISE, _RETUNED = ("start",), ("demand", "normalise"), ("network", "retuned")
+_SINCE_VERSION_2 = ("fit", "sectors", "technology", "max_carriers")
 _EARTH = {"energy": {"model": "earth"}}
 _BUNDLED = Path(str(files("celltwin.scenarios")))
 
@@ -45,6 +46,7 @@ class Layer(NamedTuple):
     inputs: Mapping[str, Input] = {}
     """What its input files held when it was written, by their absolute paths."""
     unused: frozenset[str] = frozenset()
+    states_version: bool = False
 
 
 def bundled_scenarios() -> dict[str, str]:
@@ -203,16 +205,25 @@ def _layer(label: str, raw: Raw, folder: Path, file: Path | None = None) -> Laye
     """Sets apart what a file says of itself, which no other inherits."""
     own = _validated({key: raw.pop(key) for key in ("version", "inputs", "unused") if key in raw}, [], label)
     known = inputs.make_absolute(raw, folder, own.inputs)
-    return Layer(label, raw, file, own.version, known, frozenset(map(str.casefold, own.unused)))
+    return Layer(
+        label,
+        raw,
+        file,
+        own.version,
+        known,
+        frozenset(map(str.casefold, own.unused)),
+        "version" in own.model_fields_set,
+    )
 
 
 def _migrated(raw: Raw, layers: list[Layer]) -> Raw:
     """Writes out the defaults of version 1 that have changed since."""
     if any(_is_calibration(layer) and "fit" not in layer.raw for layer in layers):
         raw = _merged({"network": {"tdd_bands": False}} | _EARTH, raw)  # Its scenario states no version.
+    if any(layer.version == 1 for layer in layers) or _could_be_of_version_1(layers):
+        raw = _merged(_EARTH, raw)
     if all(layer.version > 1 for layer in layers):
         return raw
-    raw = _merged(_EARTH, raw)
     named = dict(inputs.named_in(raw))
     if inputs.SITES in named:
         raw = _merged({"settings": {"tilt_deg": 15.0}, "propagation": {"penetration_db": 20.0}}, raw)
@@ -220,6 +231,17 @@ def _migrated(raw: Raw, layers: list[Layer]) -> Raw:
     if inputs.TRACE in named and layers[_last_to_give(inputs.TRACE, layers)].version == 1:
         raw = _merged({"demand": {"replay": "plain"}}, raw)
     return raw
+
+
+def _could_be_of_version_1(layers: list[Layer]) -> bool:
+    """Files that were written by hand for that version seldom state it."""
+    layer = layers[0]
+    tables = (layer.raw.get(name) for name in ("carriers", "ues"))
+    entries = (entry for table in tables if isinstance(table, dict) for entry in table.values())
+    keys = {*layer.raw, *(key for entry in entries if isinstance(entry, dict) for key in entry)}
+    if any(one.states_version or "energy" in one.raw for one in layers):
+        return False
+    return keys.isdisjoint(_SINCE_VERSION_2)
 
 
 def _with_bands_of_version_1(scenario: Scenario, layers: list[Layer]) -> Scenario:

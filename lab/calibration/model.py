@@ -21,7 +21,7 @@ from celltwin.lab.calibration.shutdowns import shutdowns
 from celltwin.lab.calibration.surrogate import Values
 from celltwin.twin.layout import Layout, lay_out
 from celltwin.twin.loader import load_scenario, with_overrides
-from celltwin.twin.scenario import Scenario
+from celltwin.twin.scenario import FORMAT_VERSION, Scenario
 from celltwin.twin.settings import MOST_AGGREGATED, RSRP_HIGH_DBM
 from celltwin.twin.units import format_span
 
@@ -85,6 +85,7 @@ class Draft:
         period = format_span(measured.step_ms)
         connection_s = max(measured.connection_s(end) or _USUAL_CONNECTION_S, 2 * _READING_S + 2)
         raw: Raw = {
+            "version": FORMAT_VERSION,
             "start": _time_of(measured.times, measured.split),
             "duration": format_span((len(measured.times) - measured.split) * measured.step_ms),
             "fidelity": "flow",

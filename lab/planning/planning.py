@@ -22,7 +22,7 @@ from celltwin.lab.parallel.workers import Workers
 from celltwin.lab.planning.busy_hour import WHOLE_NETWORK, BusyHour, Upgrades, grown
 from celltwin.lab.planning.congestion import congestion, months_to_run
 from celltwin.lab.planning.costs import read_offers, table_of, usual_offers
-from celltwin.lab.planning.growth import Growth, growth_of
+from celltwin.lab.planning.growth import MOST_MONTHS, Growth, growth_of
 from celltwin.lab.planning.result import Plan
 from celltwin.lab.planning.search import Search
 from celltwin.lab.planning.strain import USUAL_TARGET, Anchor, Look, Looker, Target
@@ -245,7 +245,16 @@ def _notes(
         )
     elif base.is_calibrated:
         notes.append("The calibration has no measured busy hours, so each cell starts from the twin's.")
-    if set(result.fixes["sector"]) - set(result.congestion.dropna(subset="month")["sector"]):
+    due, fixed = (table.groupby("sector")["month"].min() for table in (result.congestion, result.fixes))
+    holding = result.sectors["target"].eq(HOLDS).groupby(result.sectors["sector"]).all()
+    due = due.dropna()
+    if relieved := due.index[
+        (fixed.reindex(due.index, fill_value=MOST_MONTHS + 1) > due) & holding[due.index]
+    ].tolist():
+        notes.append(
+            f"The neighbours' fixes take traffic or interference from {some(relieved)}, and so defer its own."
+        )
+    if set(fixed.index) - set(due.index):
         own = "" if any(today.twins) else ", or misses it on the scenario's own seed"
         notes.append(f"A sector also gets a fix if it comes within chance of missing the target{own}.")
     if usual_costs and len(result.fixes):
@@ -253,7 +262,6 @@ def _notes(
     built = resolve_scenario(result.scenario).layout
     if any(plan.new and plan.band.air.nr for plan in built.plans):
         notes.append("Phones that can use NR are those that the groups' nr_mode and aggregating_share say.")
-    fixed = set(result.fixes["sector"])
     if doubted := [
         plan.name for plan in built.plans if plan.name in base.fit.unexplained and plan.sector in fixed
     ]:

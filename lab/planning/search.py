@@ -10,14 +10,14 @@ from celltwin.common.arrays import Floats
 from celltwin.lab.planning.busy_hour import Upgrades
 from celltwin.lab.planning.costs import REBALANCE, RETILT, SPLIT, Offer
 from celltwin.lab.planning.growth import Growth
-from celltwin.lab.planning.sizing import Built, cheapest_next, usable_share
+from celltwin.lab.planning.sizing import Built, capacity_gain, cheapest_next, usable_share
 from celltwin.lab.planning.strain import PRB, Anchor, Look, Target
 from celltwin.twin.camping import Camping
 from celltwin.twin.population import Population
 from celltwin.twin.upgrades import retilts_deg
 
 _MOST_ROUNDS, _MOST_REBALANCINGS = 16, 3
-_MARGIN, _LEAST_GAIN, _UNEVEN = 0.03, 0.02, 1.05
+_MARGIN, _LEAST_GAIN, _UNEVEN, _SPARE_BELOW = 0.03, 0.02, 1.05, 0.9
 _RETILT_DEG, _RETILT_REACH, _MOST_COVERAGE_LOST = 2.0, 1.15, 0.003
 _DAMPING, _LEAST_SHARE = 0.7, 0.01
 
@@ -54,13 +54,14 @@ class SectorSearch:
         self.steps: list[Step] = []
         self._offers, self._usable, self._pace = list(offers), usable, pace
         self._retilts_deg = [_RETILT_DEG, -_RETILT_DEG]
-        self._trying: tuple[list[Step], Built, Reading, Offer] | None = None
+        self._trying: tuple[list[Step], Built, Reading, Offer | None] | None = None
+        """The state before, and the fix that is added to it. Without one, the last fix is left out."""
         self._held: tuple[int, float] | None = None
         """The month last run, and the strain that it ended with."""
 
     def begin(self, month: int, last_month: int, reading: Reading) -> None:
         self._month, self._still_to_grow = month, math.exp(max(self._pace, 0) * (last_month - month))
-        self._rebalancings, self._slope = 0, math.inf
+        self._rebalancings, self._slope, self._may_spare = 0, math.inf, True
         if self._held:
             self._slope = max(math.log(reading.worst / self._held[1]) / (month - self._held[0]), 1e-6)
 
@@ -72,6 +73,12 @@ class SectorSearch:
         if not self._trying:
             return None
         (steps, built, before, offer), self._trying = self._trying, None
+        if offer is None:
+            self._may_spare = reading.worst <= 1
+            if self._may_spare:
+                return None
+            self.steps, self.built = steps, built
+            return before
         if offer.fix == RETILT:  # It is not worth a visit unless it spares the hardware.
             keep = reading.worst * self._still_to_grow <= 1 and not lost_coverage
         else:
@@ -93,7 +100,7 @@ class SectorSearch:
     def try_next(self, reading: Reading) -> bool:
         """Returns whether there is anything to try."""
         if reading.worst <= 1:
-            return False
+            return self._try_without_last(reading)
         worst, level = max(reading.pressure.values()), self._level(reading)
         can_even = self._rebalancings < _MOST_REBALANCINGS and len(reading.volume_mb) > 1
         now = level if can_even else worst
@@ -113,6 +120,16 @@ class SectorSearch:
         elif hardware:
             self._rebalancings, after = 0, self.built.with_offer(hardware)
             self._take(hardware, replace(after, camping=self._evened(reading, after)), reading)
+        return self._trying is not None
+
+    def _try_without_last(self, reading: Reading) -> bool:
+        """The neighbours' fixes may have done its work."""
+        if not (self._may_spare and self._is_being_built()):
+            return False
+        last = self.steps[-1]
+        if reading.worst * capacity_gain(last.before, last.after, self._usable) < _SPARE_BELOW:
+            self._trying = self.steps, self.built, reading, None
+            self.steps, self.built = self.steps[:-1], last.before
         return self._trying is not None
 
     def _is_being_built(self) -> bool:

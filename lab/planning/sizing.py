@@ -70,8 +70,7 @@ def cheapest_next(
         after = built
         for offer in sorted(chosen, key=lambda one: one.band.prbs if one.band else 0):
             after = after.with_offer(offer)
-        more = _capacity(after, usable) / _capacity(built, usable)
-        return more * _SPLIT_GAIN ** (after.split - built.split)
+        return capacity_gain(built, after, usable)
 
     options = [offer for offer in offers if built.can_take(offer) and gain([offer]) > 1.01]
     options = sorted(options, key=lambda offer: built.cost_of(offer) / (gain([offer]) - 1))[:_MOST_OPTIONS]
@@ -84,6 +83,10 @@ def cheapest_next(
         return min(enough, key=built.cost_of)
     # A split comes last, since it doubles the cost of each carrier after it.
     return max(best, key=lambda offer: (offer.fix != SPLIT, gain([offer])))
+
+
+def capacity_gain(before: Built, after: Built, usable: dict[str, float]) -> float:
+    return _capacity(after, usable) / _capacity(before, usable) * _SPLIT_GAIN ** (after.split - before.split)
 
 
 def _capacity(built: Built, usable: dict[str, float]) -> float:

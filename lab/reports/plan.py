@@ -18,7 +18,7 @@ def write_plan_report(folder: Path, result: Plan, layout: Layout, months: int) -
     """`layout` is today's."""
     cells = result.congestion
     when = cells.set_index("cell")["month"].astype(float)
-    title = f"The month in which each cell congests (grey: not by month {months})"
+    title = "Month of congestion (grey: later)"
     where = cell_map(layout, when, title, "month", limits=(0, max(months, 1)), low_is_bad=True)
     text = (
         f"A cell is congested when it misses the target, {result.target}. month_low and month_high bound its "

@@ -8,6 +8,7 @@ from celltwin.lab.validation.check import Check
 from celltwin.lab.validation.free_space import Raw, free_space
 from celltwin.twin.counters import Meter
 from celltwin.twin.engine import Twin
+from celltwin.twin.scenario import FORMAT_VERSION
 
 _CELL = {"n_prb": 100, "carrier_frequency_hz": 2e9, "enb_tx_power_dbm": 46, "ue_noise_figure_db": 9}
 _NR_FDD = {"carriers.L.technology": "nr", "carriers.L.tdd": False}
@@ -25,7 +26,7 @@ def draws_w(*overrides: Raw, idle_interference: Any = False) -> tuple[float, flo
     scenario = free_space(_CELL, [0], [100], antennas="2x2", idle_interference=idle_interference)
     given, found = {key: value for own in overrides for key, value in own.items()}, []
     for state in ({}, {"ues.all": False}, {"ues.all": False, "settings.sleep": True}):
-        twin = Twin(scenario, given | state)
+        twin = Twin(scenario | {"version": FORMAT_VERSION}, given | state)
         twin.run("500ms")
         meter = Meter(twin, np.arange(len(twin.cells)), ["energy_kwh"])
         twin.run("1s")

@@ -33,7 +33,7 @@ def fit(small, table, folder):
         folder / "e.csv", index=False
     )
     counters, notes = read_counters(folder / "e.csv"), []
-    raw, errors = with_watts(small, folder, counters, measure(counters, CELLS, []), notes)
+    raw, errors = with_watts(small | {"version": 2}, folder, counters, measure(counters, CELLS, []), notes)
     units = radio_units(resolve_scenario(load_scenario(raw)))
     return np.array([unit[2:] for unit in units]), errors, notes
 

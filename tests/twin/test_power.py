@@ -33,7 +33,12 @@ def watts(twin, from_ms, until_ms):
         *((name, "earth") for name in ("macro-high", "macro-low", "steering", "full-buffer", "city-iot")),
         *((given, "earth") for given in ({"version": 1}, {"energy": {"slope": 4}}, {"extends": "steering"})),
         ({"description": "Calibrated to an export by the first release."}, "earth"),
-        *((given, "measured") for given in ("city-5g", {}, {"version": 1, "energy": {"model": "measured"}})),
+        *((given, "earth") for given in ({}, {"ues": {"a": {"count": 1}}})),
+        ({"ues": {"a": {"count": 1, "max_carriers": 2}}}, "measured"),
+        *(
+            (given, "measured")
+            for given in ("city-5g", {"version": 2}, {"version": 1, "energy": {"model": "measured"}})
+        ),
     ],
 )
 def test_what_exists_keeps_earth_also_when_written_out(source, model):

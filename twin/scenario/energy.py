@@ -41,7 +41,7 @@ class Energy(Section):
     """The power model."""
 
     model: Annotated[Literal["measured", "38864", "earth"], BeforeValidator(spelt)] = "measured"
-    """By default `earth` in a file of version 1, or one that gives `idle_w`, `slope` or `sleep_w` here."""
+    """By default `earth` in a file that could be of version 1, or gives `idle_w`, `slope` or `sleep_w`."""
     wake_up_ms: Span | None = Field(None, alias="wake_up", le=600_000)
     """From `sleep = 0` until the cell sends. By default 3 s, or for `38864` its category's 50 ms or 10 s."""
     symbol_saving: bool = False
