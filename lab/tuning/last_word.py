@@ -100,6 +100,7 @@ class LastWord:
             pd.DataFrame(judged, columns=["arm", "guard", "verdict"]),
             what_differs(arms),
             scores=scores,
+            arms=arms,
         )
         self.objections = self._objections()
         """Why not to act, if there is a reason."""
