@@ -9,6 +9,8 @@ VERSION = 1
 MOST_MESSAGE_BYTES = 16 * 2**20
 MOST_SNAPSHOTS, MOST_SNAPSHOT_BYTES = 256, 2 * 10**9
 OBSERVER = "observer"
+SLEEP = "sleep"
+"""A setting, and a role that has it in every cell unless the scenario has a role of that name."""
 SEEDS = 2**63
 
 Whole = Annotated[int, Meta(ge=0)]

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from celltwin.bridge import protocol
 from celltwin.bridge.link import NetworkView, Observation, Rows, check_array
-from celltwin.bridge.protocol import OBSERVER, Hello
+from celltwin.bridge.protocol import OBSERVER, SLEEP, Hello
 from celltwin.common.arrays import Array
 from celltwin.common.errors import InputError, nearest_choice
 from celltwin.twin.counters import COUNTERS, Meter
@@ -33,7 +34,8 @@ class Seat:
     def __init__(self, twin: Twin, role: str, hello: Hello) -> None:
         resolved, self._twin = twin.resolved, twin
         self.name, self.role, self.observer = hello.name, role, role == OBSERVER
-        self.rules = Role() if self.observer else resolved.roles[role]
+        built_in = Role() if self.observer else Role.model_validate({"period": "5min", "settings": [SLEEP]})
+        self.rules = built_in if self.observer else resolved.roles.get(role, built_in)
         self.period_ms = hello.period_ms or (resolved.period_ms if self.observer else self.rules.period_ms)
         if self.observer and self.period_ms < resolved.period_ms:
             raise InputError(
@@ -41,16 +43,19 @@ class Seat:
             )
         if twin.simulated_ms(self.period_ms) < 1:
             raise InputError("period_ms is under one TTI of the training window.")
-        self.cells = np.flatnonzero(resolved.simulated) if self.observer else resolved.role_cells[role]
+        everywhere = self.observer or role not in resolved.roles
+        self.cells = np.flatnonzero(resolved.simulated) if everywhere else resolved.role_cells[role]
+        self.whole_role = len(self.cells)
+        """How many cells its role has."""
         if hello.cells is not None:
             self.cells = np.intersect1d(self.cells, twin.layout.select(hello.cells))
             if not self.cells.size:
                 raise InputError(f"The role {role} has none of the cells {', '.join(hello.cells)}.")
-        allowed = list(resolved.settings) if self.observer else resolved.role_settings[role]
+        allowed = list(resolved.settings) if self.observer else resolved.role_settings.get(role, [SLEEP])
         settings = [name for name in allowed if self.rules.settings or not resolved.settings[name].on_request]
         if hello.settings is not None:
             settings = list(dict.fromkeys(resolved.find_settings(hello.settings, "settings")))
-            resolved.check_in_focus(self.cells, [] if self.observer else settings, self.name)
+        resolved.check_in_focus(self.cells, [] if self.observer else settings, self.name)
         if barred := [name for name in settings if name not in allowed]:
             raise InputError(f"The role {role} may not set {barred[0]}. Add it to roles.{role}.settings.")
         self.settings_vector = twin.settings_vector(self.cells, settings)
@@ -188,7 +193,11 @@ class Seat:
             if order.asked is None
             else np.where(order.asked, order.values, self.settings_vector.read())
         )
-        self.settings_vector.write(values)
+        if self.role == SLEEP and SLEEP in self.network.settings:
+            # It adds to the scenario's own shutdowns, and cannot end one.
+            row, values = self.network.settings[SLEEP], values.reshape(self._shape).copy()
+            values[row] = np.maximum(values[row], self.own_settings()[row])
+        self.settings_vector.write(values.ravel())
         twin = self._twin
         for u, c in order.handovers:
             if twin.memory["ue"]["cell"][u] in self.cells and twin.hand_over(u, c):
@@ -198,7 +207,20 @@ class Seat:
         """What the scenario would have set by now, as [setting, cell]."""
         resolved, names = self._twin.resolved, self.settings_vector.settings
         values = np.array([resolved.values[name][self.cells] for name in names]).reshape(self._shape)
-        for at_ms, cells, settings in resolved.changes:
-            for name in settings.keys() & names if at_ms <= self._twin.now else ():
-                values[names.index(name), np.isin(self.cells, cells)] = settings[name]
+        at_ms, index, value = self._scheduled
+        done = at_ms <= self._twin.now
+        values.put(index[done].astype(int), value[done])
         return values
+
+    @cached_property
+    def _scheduled(self) -> Array:
+        """The time, the place in [setting * cell] and the value of each scheduled change, in turn."""
+        rows, column = self.network.settings, {c: n for n, c in enumerate(self.cells.tolist())}
+        changes = [
+            (at_ms, rows[name] * len(column) + column[c], settings[name])
+            for at_ms, cells, settings in self._twin.resolved.changes
+            for name in settings.keys() & rows.keys()
+            for c in cells.tolist()
+            if c in column
+        ]
+        return np.array(changes, float).reshape(-1, 3).T

@@ -9,7 +9,7 @@ import numpy as np
 
 from celltwin.bridge.arguments import checked_seed
 from celltwin.bridge.link import Observation
-from celltwin.bridge.protocol import MOST_SNAPSHOT_BYTES, MOST_SNAPSHOTS, OBSERVER, SEEDS, Hello
+from celltwin.bridge.protocol import MOST_SNAPSHOT_BYTES, MOST_SNAPSHOTS, OBSERVER, SEEDS, SLEEP, Hello
 from celltwin.bridge.seat import Order, Seat
 from celltwin.common.errors import InputError, nearest_choice
 from celltwin.twin.appointments import ACT, OBSERVE
@@ -57,8 +57,8 @@ class Session:
     def claim(self, hello: Hello) -> Seat:
         roles, taken = self.twin.resolved.roles, {seat.role for seat in self.seats}
         role = hello.role or next((name for name in roles if name not in taken), next(iter(roles)))
-        if role not in roles and role != OBSERVER:
-            choices = nearest_choice(role, [*roles, OBSERVER])
+        if role not in (*roles, OBSERVER, SLEEP):
+            choices = nearest_choice(role, [*roles, OBSERVER, SLEEP])
             raise InputError(f"The scenario has no role {role!r}, which {hello.name} asks for. {choices}")
         seat = Seat(self.twin, role, hello)
         for other in [] if seat.observer else self.controllers:

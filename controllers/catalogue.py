@@ -17,6 +17,7 @@ _CLASSES = {
     "rule": "balancing.rules:Rule",
     "adaptive": "balancing.rules:Adaptive",
     "mlb": "balancing.rules:Mlb",
+    "sleep": "sleep:Sleep",
     "at-once": "hvft.live:AtOnce",
     "night": "hvft.live:Night",
     "heuristic": "hvft.live:heuristic",
@@ -24,6 +25,7 @@ _CLASSES = {
 }
 _TRAINED_CLASSES = {
     "constant": "fixed:tuned",
+    "sleep": "sleep:tuned",
     "learned": "balancing.learned:Learned",
     "ddpg": "hvft.live:Ddpg",
     "planner": "hvft.live:fitted",

@@ -5,19 +5,28 @@ from typer import Option
 from celltwin.lab.commands import options as o
 from celltwin.lab.commands.compare import show_differences
 
+_MOST_SHOWN = 500
+
 
 def command(
     scenario: o.ScenarioName,
-    objective: Annotated[str, Option(help="A KPI, or KPI=WEIGHT,KPI=WEIGHT.")] = "t_min_mbps",
+    controller: Annotated[
+        str | None, Option(metavar="sleep", help="Find what can sleep, in place of constant settings.")
+    ] = None,
+    objective: Annotated[
+        str | None, Option(help="A KPI, or KPI=WEIGHT,KPI=WEIGHT. By default, t_min_mbps.")
+    ] = None,
     setting: Annotated[
         list[str] | None, Option(metavar="NAME[=LOW:HIGH]", help="What to move. Repeatable.")
     ] = None,
     guard: Annotated[
         list[str] | None, Option(help="An allowed change, as 'user_p5_mbps>=-5%'. Repeatable.")
     ] = None,
-    runs: Annotated[int, Option(min=1, help="How many the search may use.")] = 480,
+    runs: Annotated[
+        int | None, Option(min=1, help="How many the search may use. By default 480, or about 20 for sleep.")
+    ] = None,
     seeds: o.Seeds = 10,
-    role: Annotated[str, Option(help="Whose cells to tune.")] = "balancer",
+    role: Annotated[str | None, Option(help="Whose cells to tune. By default, the balancer's.")] = None,
     search_set: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="Like --set, for the search alone.")
     ] = None,
@@ -37,6 +46,7 @@ def command(
     tuned = tune(
         scenario,
         out=o.out_or_new(out, overwrite, "tune", scenario),
+        controller=controller,
         objective=objective,
         settings=setting or (),
         guards=guard or (),
@@ -54,7 +64,7 @@ def command(
     show_warnings(tuned.warnings)
     show_blocks([tuned.what_differs])
     show_differences(tuned.differences)
-    for table in (tuned.comparison.guards, tuned.changes):
+    for table in (tuned.comparison.guards, tuned.changes[:_MOST_SHOWN]):
         if len(table):
             print_table(list(table), table.values)
     attach = f"Attach it with: --controller {tuned.folder}\n" * tuned.confirmed

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from celltwin.bridge.client import SocketLink
 from celltwin.bridge.controller import Controller, drive, hello_of
+from celltwin.bridge.protocol import SLEEP
 from celltwin.bridge.server import Left, Server
 from celltwin.common.errors import InputError, nearest_choice
 from celltwin.controllers.catalogue import make_controllers
@@ -50,7 +51,7 @@ def serve(
     require_setup(loaded)
     known = resolve_scenario(loaded).roles
     needed = set(roles or (name for name, role in known.items() if role.required))
-    for role in needed - set(known):
+    for role in needed - {*known, SLEEP}:
         raise InputError(f"The scenario has no role {role!r}. {nearest_choice(role, known)}")
     with ExitStack() as stack:
         server = stack.enter_context(Server(listen, key=key))

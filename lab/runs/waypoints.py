@@ -71,12 +71,9 @@ class Waypoints:
 
     def _replays_exactly(self) -> bool:
         """A replay acts as one controller for each whole role, and may differ from any other seating."""
-        seats, cells = (
-            [seat for seat in self._session.seats if not seat.observer],
-            self._twin.resolved.role_cells,
-        )
+        seats = [seat for seat in self._session.seats if not seat.observer]
         return len({seat.role for seat in seats}) == len(seats) and all(
-            not seat.lost and len(seat.cells) == len(cells[seat.role]) for seat in seats
+            not seat.lost and len(seat.cells) == seat.whole_role for seat in seats
         )
 
 

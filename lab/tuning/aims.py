@@ -85,13 +85,27 @@ class Aims:
     def value(self, kpis: Kpis) -> float:
         return sum(weight * kpis[kpi] for kpi, weight in self.weights.items())
 
-    def excesses(self, first: Kpis, other: Kpis) -> list[float]:
-        """For each guard and limit, the harm beyond what a search may do, as a share of the KPI."""
+    def harms(self, first: Kpis, other: Kpis) -> list[tuple[str, float, float]]:
+        """For each guard and then each limit: its KPI, the harm done, and the harm allowed."""
         bounds = [(g.kpi, g.sign, -g.sign * g.allowed(first[g.kpi])) for g in self.guards]
         bounds += [(one.kpi, one.sign, one.allowed(first)) for one in self.limits if one.kpi in first]
+        return [(kpi, sign * (first[kpi] - other[kpi]), allowed) for kpi, sign, allowed in bounds]
+
+    def used(self, first: Sequence[Kpis], other: Sequence[Kpis], twins: Sequence[int] | None = None) -> float:
+        """The largest share of an allowed harm that was done. With `twins`, guards go by their intervals."""
+        shares = [0.0]
+        for n, rows in enumerate(zip(*map(self.harms, first, other), strict=True)):
+            _, done, allowed = zip(*rows, strict=True)
+            harm = stats.interval(done, twins or 0)
+            if (worst := harm.high if twins and n < len(self.guards) else harm.mean) > 0:
+                shares.append(worst / np.mean(allowed) if np.mean(allowed) > 0 else math.inf)
+        return float(max(shares))
+
+    def excesses(self, first: Kpis, other: Kpis) -> list[float]:
+        """For each guard and limit, the harm beyond what a search may do, as a share of the KPI."""
         excesses = []
-        for kpi, sign, allowed in bounds:
-            harm = sign * (first[kpi] - other[kpi]) - min(allowed, SEARCHED_SHARE * allowed)
+        for kpi, done, allowed in self.harms(first, other):
+            harm = done - min(allowed, SEARCHED_SHARE * allowed)
             # A few failures more or fewer are chance, so counts are set against the handovers.
             size = abs(first[kpi]) + first["handovers"] * (kpi in ("link_failures", "ping_pongs"))
             excesses.append(harm / (max(size, abs(harm)) or 1))

@@ -105,6 +105,10 @@ class LastWord:
         self.objections = self._objections()
         """Why not to act, if there is a reason."""
 
+    def used(self) -> float:
+        """The largest share of an allowed harm that cannot be ruled out."""
+        return self._aims.used(self._before.to_dict("records"), self._after.to_dict("records"), self._twins)
+
     def change(self, kpi: str) -> stats.Interval:
         return stats.interval(self._after[kpi] - self._before[kpi], self._twins)
 
@@ -149,7 +153,7 @@ class LastWord:
             columns=["limit", "before", "after", "verdict"],
         )
 
-    def verdict(self, advice: str, effect: str, touched: Sequence[Touch]) -> str:
+    def verdict(self, advice: str, effect: str, touched: Sequence[Touch], notes: Sequence[str] = ()) -> str:
         """`advice` is given only if nothing speaks against it. `effect` says what was measured."""
         table, aims, seeds = self.comparison.differences, self._aims, len(self._twins)
         lead = f"{KEEP}: {'; '.join(self.objections)}." if self.objections else advice
@@ -158,7 +162,7 @@ class LastWord:
             worse = table["kpi"][table["verdict"] == stats.WORSE]
             parts += ["All guards pass."] * bool(aims.guards)
             parts += [f"These get worse: {', '.join(worse)}."] * bool(len(worse))
-        parts += notes_on_fit(self._arms, self.comparison.scores, table, aims.kpi, touched)
+        parts += [*notes, *notes_on_fit(self._arms, self.comparison.scores, table, aims.kpi, touched)]
         parts += [*scope_of(aims.weights, self._arms), *self._arms[0].scenario.caveats]
         self.comparison.verdict = " ".join(parts)
         return self.comparison.verdict

@@ -1,0 +1,125 @@
+"""The `sleep` rule, tuned and as shipped, beside the best fixed timer: sleep.py [EXPORT or FIT/scenario.toml]
+
+With no argument it is tuned on Mondays of `city-5g`, and scored on Wednesdays. An export is calibrated first.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from celltwin import lab
+from celltwin.bridge.local import open_local
+from celltwin.common.seeds import FIRST_TEST_SEED
+from celltwin.controllers.sleep import Sleep
+from celltwin.lab.studies.arms import Arm
+from celltwin.lab.studies.comparing import score_arms
+from celltwin.lab.studies.statistics import interval
+from celltwin.lab.tuning.sleep_prices import ladder
+from celltwin.twin.loader import load_scenario
+
+STEP_MIN, STEPS = 15, 96
+
+
+def with_timers(scenario, timers):
+    """Each is some cells, and the step of the day at which they go to sleep and for how many."""
+    own = scenario.model_dump(mode="json", by_alias=True, exclude_none=True)["changes"]
+    for cells, first, steps in timers:
+        at = "{:02}:{:02}".format(*divmod(first * STEP_MIN, 60))
+        when = {"at": "0s"} if steps == STEPS else {"at": at, "duration": f"{steps * STEP_MIN}min"}
+        own += [when | {"cells": cells, "sleep": True}] * (steps > 0)
+    return load_scenario(scenario, {"changes": own})
+
+
+def by_time_of_day(scores):
+    rows = pd.concat(score.cell_periods for score in scores)
+    return rows.groupby(rows["time"].dt.time)[["energy_kwh", "busy_s"]].sum().to_numpy()
+
+
+def best_windows(days, harm):
+    """A window for each step of a ladder, which together save most for this much more waiting."""
+    front = [(0.0, 0.0, ())]
+    for before, after in zip(days, days[1:], strict=False):
+        sums = np.cumsum(np.r_[[[0, 0]], after - before, after - before] / days[0].sum(axis=0), axis=0)
+        windows = [
+            (*(sums[first + steps] - sums[first]), ((first, steps),))
+            for first in range(STEPS)
+            for steps in range(STEPS + 1)
+        ]
+        front = undominated([(a + c, b + d, x + y) for c, d, y in undominated(windows) for a, b, x in front])
+    return next(windows for _, waited, windows in front if waited <= harm)
+
+
+def undominated(options):
+    """From the least energy on, each with less waiting than the one before."""
+    kept = []
+    for option in sorted(options):
+        kept += [option] * (not kept or option[1] < kept[-1][1])
+    return kept
+
+
+def change(first, other, kpi):
+    before = np.array([score.kpis[kpi] for score in first])
+    after = np.array([score.kpis[kpi] for score in other])
+    return interval(100 * (after - before) / before.mean(), [score.twin for score in first])
+
+
+def row(name, first, other):
+    spans = {kpi: change(first, other, kpi) for kpi in ("energy_kwh", "user_throughput_mbps", "user_p5_mbps")}
+    return {"": name} | {kpi: f"{s.mean:+.2f} ± {s.high - s.mean:.2f} %" for kpi, s in spans.items()}
+
+
+def study(source, model, seeds, out, workers):
+    overrides, search = {"energy.model": model, "output.interval": f"{STEP_MIN}min"}, {}
+    if source == "city-5g":
+        overrides["start"], search["start"] = "2024-03-06T00:00:00", "2024-03-04T00:00:00"
+    scenario = load_scenario(source, overrides)
+    tuned = lab.tune(
+        scenario, controller="sleep", out=out, seeds=seeds, search_overrides=search, jobs=workers
+    )
+    print(f"\n{source}, {model}: {tuned.verdict}", flush=True)
+    as_is, rule = tuned.comparison.scores.values()
+    seeds = tuned.comparison.runs["seed"].unique().tolist()
+
+    def played(own, controllers=()):
+        return score_arms([Arm("", own, controllers)], seeds, workers, "Rivals", periods=True)[""]
+
+    # The timer is chosen in hindsight, on the very seeds that score it, at the harm that the rule did.
+    cells = open_local(scenario, role="sleep").network.cells
+    carriers = dict.fromkeys([*tuned.candidate.sort_values("order")["carrier"], *(c.carrier for c in cells)])
+    steps = [[cells[c] for c in own] for own in ladder(cells, carriers, Sleep().least_width) if own.size]
+    names = [[cell.name for cell in step] for step in steps]
+    always = [with_timers(scenario, [(own, 0, STEPS) for own in names[: n + 1]]) for n in range(len(names))]
+    harm = 1 / (1 + change(as_is, rule, "user_throughput_mbps").mean / 100) - 1
+    windows = best_windows([by_time_of_day(own) for own in (as_is, *map(played, always))], max(harm, 0))
+    timer = played(
+        with_timers(scenario, [(own, *window) for own, window in zip(names, windows, strict=True)])
+    )
+    rows = [
+        row("the rule, tuned", as_is, rule),
+        row("the rule, as shipped", as_is, played(scenario, ["sleep"])),
+        row("the best timer", as_is, timer),
+        row("the tuned rule against that timer", timer, rule),
+    ]
+    print(pd.DataFrame(rows).to_string(index=False))
+    for step, (first, count) in zip(steps, windows, strict=True):
+        print(f"The timer: {step[0].carrier} from {first * STEP_MIN / 60} h, for {count * STEP_MIN / 60} h")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", nargs="?", default="city-5g")
+    parser.add_argument("--models", nargs="+", default=["measured", "38864"])
+    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--out", type=Path, help="Keep the folders here.")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as spare, lab.Workers(given.jobs) as workers:
+        out, source = given.out or Path(spare), given.source
+        if Path(source).suffix not in ("", ".toml"):
+            lab.calibrate(source, out=out / "fit", jobs=workers)
+            source = out / "fit" / "scenario.toml"
+        for model in given.models:
+            study(source, model, range(FIRST_TEST_SEED, FIRST_TEST_SEED + given.seeds), out / model, workers)

@@ -1,0 +1,97 @@
+"""What tuned sleep thresholds did on fresh seeds: the saving, and which cells slept when."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from celltwin.common.times import DAY_MS
+from celltwin.controllers.sleep import Thresholds
+from celltwin.lab.runs.results import interval_ms
+from celltwin.lab.tuning.last_word import LastWord
+from celltwin.twin.resolved import ResolvedScenario
+
+_LEAST_SHARE, _SATURDAY = 0.1, 5
+
+
+def windows(asleep: pd.Series, period: pd.Timedelta) -> Iterator[tuple[str, str, float]]:
+    """From when to when a cell sleeps at least half as often as it ever does, and its share of sleep then.
+
+    `asleep` is indexed by the time since midnight. A window may run past midnight.
+    """
+    day, spans = pd.Timedelta(days=1), list[list[Any]]()
+    for start, share in asleep[asleep >= max(asleep.max() / 2, _LEAST_SHARE)].items():
+        if spans and spans[-1][1] >= start:
+            spans[-1][1:] = start + period, [*spans[-1][2], share]
+        else:
+            spans.append([start, start + period, [share]])
+    if len(spans) > 1 and spans[-1][1] - day >= spans[0][0]:
+        start, _, shares = spans.pop()
+        spans[0] = [start, spans[0][1], shares + spans[0][2]]
+    for *ends, shares in spans:
+        first, last = ("{:02}:{:02}".format(*divmod(int(end.total_seconds()) // 60, 60)) for end in ends)
+        yield first, last, round(float(np.mean(shares)), 2)
+
+
+class SleepResults:
+    def __init__(self, resolved: ResolvedScenario, choice: Mapping[str, Thresholds], word: LastWord) -> None:
+        scenario, self._word, self.resolved = resolved.scenario, word, resolved
+        per_day = DAY_MS / (scenario.duration_ms - scenario.warm_up_ms)
+        before, change = word.before("energy_kwh"), word.change("energy_kwh")
+        saved = {"mean": -change.mean, "low": -change.high, "high": -change.low}
+        self.saving = {
+            "kwh_a_day": {key: kwh * per_day for key, kwh in saved.items()},
+            "per_cent": {key: 100 * kwh / (before or math.nan) for key, kwh in saved.items()},
+        }
+        arms = word.comparison.scores.values()
+        old, new = (np.mean([s.cells[["energy_kwh", "on_share"]] for s in own], axis=0) for own in arms)
+        saved_kwh, slept = (old - new).T
+        self.cells = pd.DataFrame(
+            [(plan.name, plan.sector, plan.band.name) for plan in resolved.layout.plans],
+            columns=["cell", "sector", "carrier"],
+        ).assign(
+            added_sleep_h=24 * slept,
+            saved_kwh=per_day * saved_kwh,
+        )
+        """By the day. A helper draws more than it did."""
+        limits = pd.DataFrame(
+            map(msgspec.structs.astuple, choice.values()), list(choice), Thresholds.__struct_fields__
+        )
+        self.thresholds = self.cells.join(limits, "cell", how="inner").reset_index(drop=True).round(2)
+        self.thresholds = self.thresholds[["cell", "sector", "carrier", *limits, "added_sleep_h"]]
+
+        scores = word.comparison.scores["tuned"]
+        times = pd.DatetimeIndex(scores[0].cell_periods["time"].unique())
+        on_share = np.mean([score.cell_periods["on_share"] for score in scores], axis=0)
+        asleep = pd.DataFrame(1 - on_share.reshape(len(times), -1), times, self.cells["cell"])
+        days = np.where(times.weekday < _SATURDAY, "Mon-Fri", "Sat-Sun")
+        self.asleep = asleep.groupby([days, times - times.normalize()]).mean()
+        """Each cell's share of sleep by the kind of day and the time of day, with the scenario's own."""
+        period = pd.Timedelta(milliseconds=interval_ms(scenario))
+        self.schedule = pd.DataFrame(
+            [
+                (cell, kind, *window)
+                for cell in self.thresholds["cell"]
+                for kind in self.asleep.index.unique(0)
+                for window in windows(self.asleep[cell][kind], period)
+            ],
+            columns=["cell", "days", "from", "to", "asleep_share"],
+        )
+
+    def effect(self) -> str:
+        kwh, share = self.saving.values()
+        spread = f"; 95 % interval {share['low']:.1f} to {share['high']:.1f} %" * math.isfinite(share["low"])
+        before, change = (
+            self._word.before("user_throughput_mbps") or 1,
+            self._word.change("user_throughput_mbps"),
+        )
+        mean, low, high = (100 * mbps / before for mbps in (change.mean, change.low, change.high))
+        return (
+            f"sleep saves {kwh['mean']:,.1f} kWh a day ({share['mean']:.1f} %{spread}) under the power model "
+            f'"{self.resolved.scenario.energy.model}", and changes user throughput by {mean:+.1f} %'
+            + f" ({low:+.1f} to {high:+.1f} %)"
+            * math.isfinite(low)
+        )
