@@ -56,7 +56,8 @@ def undominated(options):
     """From the least energy on, each with less waiting than the one before."""
     kept = []
     for option in sorted(options):
-        kept += [option] * (not kept or option[1] < kept[-1][1])
+        if not kept or option[1] < kept[-1][1]:
+            kept.append(option)
     return kept
 
 
@@ -71,22 +72,9 @@ def row(name, first, other):
     return {"": name} | {kpi: f"{s.mean:+.2f} ± {s.high - s.mean:.2f} %" for kpi, s in spans.items()}
 
 
-def study(source, model, seeds, out, workers):
-    overrides, search = {"energy.model": model, "output.interval": f"{STEP_MIN}min"}, {}
-    if source == "city-5g":
-        overrides["start"], search["start"] = "2024-03-06T00:00:00", "2024-03-04T00:00:00"
-    scenario = load_scenario(source, overrides)
-    tuned = lab.tune(
-        scenario, controller="sleep", out=out, seeds=seeds, search_overrides=search, jobs=workers
-    )
-    print(f"\n{source}, {model}: {tuned.verdict}", flush=True)
+def best_timer(scenario, tuned, played):
+    """It is chosen in hindsight, on the very seeds that score it, at the harm that the tuned rule did."""
     as_is, rule = tuned.comparison.scores.values()
-    seeds = tuned.comparison.runs["seed"].unique().tolist()
-
-    def played(own, controllers=()):
-        return score_arms([Arm("", own, controllers)], seeds, workers, "Rivals", periods=True)[""]
-
-    # The timer is chosen in hindsight, on the very seeds that score it, at the harm that the rule did.
     cells = open_local(scenario, role="sleep").network.cells
     carriers = dict.fromkeys([*tuned.candidate.sort_values("order")["carrier"], *(c.carrier for c in cells)])
     steps = [[cells[c] for c in own] for own in ladder(cells, carriers, Sleep().least_width) if own.size]
@@ -94,32 +82,59 @@ def study(source, model, seeds, out, workers):
     always = [with_timers(scenario, [(own, 0, STEPS) for own in names[: n + 1]]) for n in range(len(names))]
     harm = 1 / (1 + change(as_is, rule, "user_throughput_mbps").mean / 100) - 1
     windows = best_windows([by_time_of_day(own) for own in (as_is, *map(played, always))], max(harm, 0))
-    timer = played(
-        with_timers(scenario, [(own, *window) for own, window in zip(names, windows, strict=True)])
-    )
-    rows = [
-        row("the rule, tuned", as_is, rule),
-        row("the rule, as shipped", as_is, played(scenario, ["sleep"])),
-        row("the best timer", as_is, timer),
-        row("the tuned rule against that timer", timer, rule),
-    ]
-    print(pd.DataFrame(rows).to_string(index=False))
     for step, (first, count) in zip(steps, windows, strict=True):
         print(f"The timer: {step[0].carrier} from {first * STEP_MIN / 60} h, for {count * STEP_MIN / 60} h")
+    return with_timers(scenario, [(own, *window) for own, window in zip(names, windows, strict=True)])
+
+
+def study(source, given, out, workers):
+    overrides, search = [f"energy.model={given.models[0]}", f"output.interval={STEP_MIN}min"], []
+    if source == "city-5g":
+        overrides, search = [*overrides, "start=2024-03-06T00:00:00"], ["start=2024-03-04T00:00:00"]
+    scenario = load_scenario(source, [*overrides, *given.set])
+    seeds = range(FIRST_TEST_SEED, FIRST_TEST_SEED + given.seeds)
+    tuned = lab.tune(
+        scenario, controller="sleep", out=out, seeds=seeds, search_overrides=search, jobs=workers
+    )
+    print(tuned.verdict, flush=True)
+    seeds = tuned.comparison.runs["seed"].unique().tolist()
+
+    def played(own, controllers=()):
+        return score_arms([Arm("", own, controllers)], seeds, workers, "Scoring", periods=True)[""]
+
+    arms = {"as is": (scenario, []), "the rule, tuned": (scenario, [f"{out},candidate=true"])}
+    if not given.alone:
+        arms["the rule, as shipped"] = scenario, ["sleep"]
+        arms["the best timer"] = best_timer(scenario, tuned, played), []
+    scores = dict(zip(arms, tuned.comparison.scores.values(), strict=False))
+    for model in given.models:
+        for name, (own, controllers) in arms.items():
+            if name not in scores:
+                scores[name] = played(load_scenario(own, [f"energy.model={model}"]), controllers)
+        rows = [row(name, scores["as is"], scores[name]) for name in list(arms)[1:]]
+        if not given.alone:
+            rows.append(
+                row("the tuned rule, from the timer", scores["the best timer"], scores["the rule, tuned"])
+            )
+        print(f"\n{model}\n{pd.DataFrame(rows).to_string(index=False)}", flush=True)
+        scores = {}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", nargs="?", default="city-5g")
-    parser.add_argument("--models", nargs="+", default=["measured", "38864"])
-    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument(
+        "--models", nargs="+", default=["measured", "38864"], help="It is tuned under the first."
+    )
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--alone", action="store_true", help="Leave out the rivals.")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", type=Path, help="Keep the folders here.")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as spare, lab.Workers(given.jobs) as workers:
         out, source = given.out or Path(spare), given.source
         if Path(source).suffix not in ("", ".toml"):
-            lab.calibrate(source, out=out / "fit", jobs=workers)
+            lab.calibrate(source, out=out / "fit")
             source = out / "fit" / "scenario.toml"
-        for model in given.models:
-            study(source, model, range(FIRST_TEST_SEED, FIRST_TEST_SEED + given.seeds), out / model, workers)
+        study(source, given, out / "sleep", workers)

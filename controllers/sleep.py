@@ -146,12 +146,11 @@ class Sleep(Controller):
         # It would only be woken again.
         quiet &= sectors.helpers_load(load, awake, taking=load) <= limits["wake_above"]
         self._quiet_ms = (self._quiet_ms + period_ms) * quiet
-        self._busy_ms = (self._busy_ms + period_ms) * (before & (helpers > limits["wake_above"]))
-        tired = self._quiet_ms >= np.maximum(limits["sleep_after_min"] * MINUTE_MS, 1)
-        called = self._busy_ms >= np.maximum(limits["wake_after_min"] * MINUTE_MS, 1)
-
         # One at a time in each sector, since each changes the load that the next is judged by.
-        waking = sectors.first(called, self._order[::-1])
+        busy = sectors.first(before, self._order[::-1]) & (helpers > limits["wake_above"])
+        self._busy_ms = (self._busy_ms + period_ms) * busy
+        tired = self._quiet_ms >= np.maximum(limits["sleep_after_min"] * MINUTE_MS, 1)
+        waking = self._busy_ms >= np.maximum(limits["wake_after_min"] * MINUTE_MS, 1)
         waking |= before & (~spare | (helpers > np.maximum(limits["wake_above"], OVERLOAD)))
         going = sectors.first(tired & ~np.isin(sectors.sector, sectors.sector[waking]), self._order)
         self._told = before & ~waking | going

@@ -62,9 +62,9 @@ def tune(
         aims = Aims("t_min_mbps" if objective is None else objective, guards)
         study = Constants(base, searched, aims, role or "balancer", settings, runs or _RUNS)
     else:
-        study = SleepTuning(base, searched, controller, guards, runs)
         given = {"--objective": objective not in (None, "energy_kwh"), "--setting": settings, "--role": role}
         refuse_options(given, "sleep is tuned for energy, in the cells of its own role")
+        study = SleepTuning(base, searched, controller, guards, runs)
     present = own_controllers(base)
     inputs = [*source_files(scenario), *files_read(base, present), *files_read(searched)]
     with open_workers(jobs, cluster) as workers:

@@ -16,7 +16,8 @@ from celltwin.lab.studies.statistics import Spread
 from celltwin.lab.studies.trial import Score
 
 _BINS, _NEAR_BINS = 32, 3
-_HYSTERESIS, _OWN_SLACK = 1.15, 2.0
+_HYSTERESIS, _OWN_SLACK, _CHANCE = 1.15, 2.0, 0.02
+"""Two factors on a load, and how much a light one varies by chance from one period to the next."""
 
 
 class Record(NamedTuple):
@@ -127,9 +128,9 @@ class Prices:
             load, *others = (self._loads[:, n, sector] * near).sum(axis=2)
             own, helpers, helping = self._edges[edge] * np.array(others) / load.clip(1e-12)
             # TS 28.541 signals whole per cent.
-            helpers = helpers.round(2).clip(0.01, OVERLOAD - 0.01)
-            below = (_OWN_SLACK * own).round(2).clip(0.01, OVERLOAD)
-            above = (_HYSTERESIS * helping).clip(helpers + 0.01, OVERLOAD).round(2)
+            helpers = helpers.round(2).clip(0.01, OVERLOAD - _CHANCE)
+            below = (_OWN_SLACK * own + _CHANCE).round(2).clip(max=OVERLOAD)
+            above = (_HYSTERESIS * np.maximum(helping, helpers) + _CHANCE).round(2).clip(max=OVERLOAD)
             for c, *limits in np.c_[step, below, helpers.round(2), above][edge > 0].tolist():
                 waits_min = usual.sleep_after_min, usual.wake_after_min
                 chosen[self._names[int(c)]] = Thresholds(*limits, *waits_min, n + 1)  # type: ignore[call-arg]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -10,30 +9,23 @@ import pandas as pd
 
 from celltwin.common.times import DAY_MS
 from celltwin.controllers.sleep import Thresholds
-from celltwin.lab.runs.results import interval_ms
 from celltwin.lab.tuning.last_word import LastWord
 from celltwin.twin.resolved import ResolvedScenario
 
 _LEAST_SHARE, _SATURDAY = 0.1, 5
 
 
-def windows(asleep: pd.Series, period: pd.Timedelta) -> Iterator[tuple[str, str, float]]:
-    """From when to when a cell sleeps at least half as often as it ever does, and its share of sleep then.
+def windows(asleep: pd.Series) -> Iterator[tuple[str, str, float]]:
+    """From when to when a cell sleeps at least half as much as it ever does, and its share of sleep then.
 
-    `asleep` is indexed by the time since midnight. A window may run past midnight.
+    `asleep` is indexed by the hour of the day. A window may run past midnight.
     """
-    day, spans = pd.Timedelta(days=1), list[list[Any]]()
-    for start, share in asleep[asleep >= max(asleep.max() / 2, _LEAST_SHARE)].items():
-        if spans and spans[-1][1] >= start:
-            spans[-1][1:] = start + period, [*spans[-1][2], share]
-        else:
-            spans.append([start, start + period, [share]])
-    if len(spans) > 1 and spans[-1][1] - day >= spans[0][0]:
-        start, _, shares = spans.pop()
-        spans[0] = [start, spans[0][1], shares + spans[0][2]]
-    for *ends, shares in spans:
-        first, last = ("{:02}:{:02}".format(*divmod(int(end.total_seconds()) // 60, 60)) for end in ends)
-        yield first, last, round(float(np.mean(shares)), 2)
+    hours = asleep.index[asleep >= max(asleep.max() / 2, _LEAST_SHARE)].to_numpy()
+    spans = np.split(hours, 1 + np.flatnonzero(np.diff(hours) > 1)) if hours.size else []
+    if len(spans) > 1 and hours[-1] - hours[0] == 23:
+        spans = [np.r_[spans[-1], spans[0]], *spans[1:-1]]
+    for span in spans:
+        yield f"{span[0]:02}:00", f"{span[-1] + 1:02}:00", round(float(asleep[span].mean()), 2)
 
 
 class SleepResults:
@@ -67,16 +59,16 @@ class SleepResults:
         times = pd.DatetimeIndex(scores[0].cell_periods["time"].unique())
         on_share = np.mean([score.cell_periods["on_share"] for score in scores], axis=0)
         asleep = pd.DataFrame(1 - on_share.reshape(len(times), -1), times, self.cells["cell"])
-        days = np.where(times.weekday < _SATURDAY, "Mon-Fri", "Sat-Sun")
+        days = np.where(times.day_of_week < _SATURDAY, "Mon-Fri", "Sat-Sun")
         self.asleep = asleep.groupby([days, times - times.normalize()]).mean()
         """Each cell's share of sleep by the kind of day and the time of day, with the scenario's own."""
-        period = pd.Timedelta(milliseconds=interval_ms(scenario))
+        hourly = asleep.groupby([days, times.hour]).mean()
         self.schedule = pd.DataFrame(
             [
                 (cell, kind, *window)
                 for cell in self.thresholds["cell"]
-                for kind in self.asleep.index.unique(0)
-                for window in windows(self.asleep[cell][kind], period)
+                for kind in hourly.index.unique(0)
+                for window in windows(hourly[cell][kind])
             ],
             columns=["cell", "days", "from", "to", "asleep_share"],
         )
