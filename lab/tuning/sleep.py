@@ -150,7 +150,8 @@ class SleepTuning:
             tried.append(choice)
             scores = score_setups({"": self._with(setup, choice)}, self._seeds, workers, "Trying thresholds")
             excess = self._aims.used(first, [score.kpis for score in scores[""]]) / share
-            harm /= float(np.clip(excess, 0.5, 4))
+            factor = 1 / float(np.clip(excess, 0.5, 4))
+            harm = prices.milder(harm, factor) if excess * share > 1 else harm * factor
             if abs(excess - 1) < 0.15:
                 break
         return harm
@@ -164,7 +165,7 @@ class SleepTuning:
             # Those seeds have now had a say in the thresholds, so others must judge them.
             seeds = [(max(seeds) + 1 + n) % 2**63 for n in range(len(seeds))]
             notes = [f"Bolder thresholds were tried first, on other seeds, but {word.objections[0]}."]
-            choice = prices.thresholds(harm * _AIMED_SHARE / used)
+            choice = prices.thresholds(prices.milder(harm, _AIMED_SHARE / used))
             word = self._confirm(choice, folder, out, seeds, workers)
         if word.objections:
             self._write_controller(folder, {}, candidate=choice)

@@ -15,7 +15,7 @@ from celltwin.controllers.sleep import OVERLOAD, Sectors, Sleep, Thresholds
 from celltwin.lab.studies.statistics import Spread
 from celltwin.lab.studies.trial import Score
 
-_BINS, _NEAR_BINS = 32, 3
+_BINS, _NEAR_BINS, _LEAST_HARM = 32, 3, 1e-4
 _HYSTERESIS, _OWN_SLACK, _CHANCE = 1.15, 2.0, 0.02
 """Two factors on a load, and how much a light one varies by chance from one period to the next."""
 
@@ -76,7 +76,8 @@ class Prices:
         self._names, self._steps, self._sectors = [cell.name for cell in cells], steps, Sectors(cells)
         sectors, first = self._sectors, records[0]
         load = sectors.sector_load(first.prb_utilisation, first.on_share)
-        self._edges = np.r_[0, np.quantile(load, np.arange(1, _BINS + 1) / _BINS)]
+        # TS 28.541 signals whole per cent, so a threshold can tell no finer loads apart.
+        self._edges = np.r_[0, np.ceil(100 * np.quantile(load, np.arange(1, _BINS + 1) / _BINS)) / 100]
         bins = np.searchsorted(self._edges[1:-1], load)
         shape = len(steps), sectors.sector.max() + 1, _BINS + 1
         self._saving, self._harm = np.zeros((2, *shape))
@@ -115,6 +116,13 @@ class Prices:
     def _total(self, table: Array, edges: Array) -> float:
         return float(np.take_along_axis(table, edges[..., None], axis=2).sum())
 
+    def milder(self, harm: float, factor: float) -> float:
+        """The harm times `factor`, or less until the thresholds change, since they move in steps."""
+        before, harm = self.thresholds(harm), harm * factor
+        while harm > _LEAST_HARM and self.thresholds(harm) == before:
+            harm *= 0.8
+        return harm
+
     def thresholds(self, harm: float) -> dict[str, Thresholds]:
         """Those that save most for this much more waiting, as a share."""
         low, high = 1e-3, 1e4
@@ -127,7 +135,6 @@ class Prices:
             near = np.exp(-abs(np.arange(_BINS + 1) - edge[:, None]) / _NEAR_BINS)
             load, *others = (self._loads[:, n, sector] * near).sum(axis=2)
             own, helpers, helping = self._edges[edge] * np.array(others) / load.clip(1e-12)
-            # TS 28.541 signals whole per cent.
             helpers = helpers.round(2).clip(0.01, OVERLOAD - _CHANCE)
             below = (_OWN_SLACK * own + _CHANCE).round(2).clip(max=OVERLOAD)
             above = (_HYSTERESIS * np.maximum(helping, helpers) + _CHANCE).round(2).clip(max=OVERLOAD)

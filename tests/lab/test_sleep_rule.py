@@ -163,7 +163,8 @@ def test_the_search_takes_other_days_of_a_trace(town, tmp_path):
 
 
 def test_tuned_thresholds_hold_their_guard_on_other_seeds(town, tmp_path):
-    day = {"duration": "8h", "demand.pattern": "residential", "ues.still.max_carriers": 2}
+    day = {"duration": "6h", "ues.still.file_mb": 3, "demand.pattern": "residential", "ues.still.max_carriers": 2}
+    day["ues.still.offered_mbps"] = 0.4
     guards, out = ["user_throughput_mbps>=-10%"], tmp_path / "sleep"
     tuned = lab.tune(town, controller="sleep", guards=guards, overrides=day, out=out, seeds=8, jobs=0)
     again = lab.compare(town, ["none", out], overrides=day, seed=500, seeds=8, jobs=0).differences
