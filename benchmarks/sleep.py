@@ -5,6 +5,7 @@ With no argument it is tuned on Mondays of `city-5g`, and scored on Wednesdays. 
 
 import argparse
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,7 @@ def by_time_of_day(scores):
 def best_windows(days, harm):
     """A window for each step of a ladder, which together save most for this much more waiting."""
     front = [(0.0, 0.0, ())]
-    for before, after in zip(days, days[1:], strict=False):
+    for before, after in pairwise(days):
         sums = np.cumsum(np.r_[[[0, 0]], after - before, after - before] / days[0].sum(axis=0), axis=0)
         windows = [
             (*(sums[first + steps] - sums[first]), ((first, steps),))

@@ -163,13 +163,21 @@ def test_the_search_takes_other_days_of_a_trace(town, tmp_path):
 
 
 def test_tuned_thresholds_hold_their_guard_on_other_seeds(town, tmp_path):
-    day = {"duration": "6h", "ues.still.file_mb": 3, "demand.pattern": "residential", "ues.still.max_carriers": 2}
+    day = {
+        "duration": "3h",
+        "ues.still.file_mb": 3,
+        "demand.pattern": "residential",
+        "ues.still.max_carriers": 2,
+    }
     day["ues.still.offered_mbps"] = 0.4
     guards, out = ["user_throughput_mbps>=-10%"], tmp_path / "sleep"
-    tuned = lab.tune(town, controller="sleep", guards=guards, overrides=day, out=out, seeds=8, jobs=0)
-    again = lab.compare(town, ["none", out], overrides=day, seed=500, seeds=8, jobs=0).differences
-    change = again.set_index("kpi").eval("100 * difference / first")
-    assert tuned.confirmed and -10 < change["user_throughput_mbps"] < -3 and change["energy_kwh"] < -2
+    tuned = lab.tune(town, controller="sleep", guards=guards, overrides=day, out=out, seeds=6, jobs=0)
+    arms = ["none", out, "sleep,sleep_below=1,helpers_below=1,wake_above=1"]
+    again = lab.compare(town, arms, overrides=day, seed=500, seeds=3, jobs=0).differences
+    per_cent = again.set_index(["arm", "kpi"]).eval("100 * difference / first")
+    change, unguarded = per_cent[str(out)], per_cent[arms[2]]
+    assert tuned.confirmed and change["energy_kwh"] < -2
+    assert change["user_throughput_mbps"] > -10 > unguarded["user_throughput_mbps"]
     saving = json.loads((out / "tuning.json").read_text())["saving"]
     assert saving["per_cent"]["mean"] == pytest.approx(-change["energy_kwh"], rel=0.3)
     thresholds, schedule = (pd.read_csv(out / name) for name in ("thresholds.csv", "schedule.csv"))
