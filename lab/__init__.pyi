@@ -4,6 +4,7 @@ from .calibration.predicting import predict as predict
 from .curve_keys import keys as keys
 from .importing import import_table as import_table
 from .learning.training import train as train
+from .outages.failing import outage as outage
 from .parallel.workers import Workers as Workers
 from .planning.planning import plan as plan
 from .reproductions.papers import reproduce as reproduce

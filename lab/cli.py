@@ -25,6 +25,7 @@ COMMANDS = {
     "sweep": "sweep",
     "tune": "tune",
     "plan": "plan",
+    "outage": "outage",
     "train": "train",
     "reproduce": "reproduce",
     "validate": "validate",

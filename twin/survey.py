@@ -12,6 +12,7 @@ from celltwin.twin.path_gains import Beams
 from celltwin.twin.radio_map import BEAM_SETTINGS, beams_of
 from celltwin.twin.resolved import ResolvedScenario
 
+_SETTINGS = (*BEAM_SETTINGS, "sleep")
 _MOST_MOMENTS = 24
 _SPACINGS_AROUND = 1.5
 
@@ -34,17 +35,18 @@ class Radio:
 
     @classmethod
     def at(cls, resolved: ResolvedScenario, at_ms: int = 0) -> Self:
-        """As its scenario has it then."""
-        values = {name: resolved.values[name].copy() for name in BEAM_SETTINGS}
+        """As its scenario has it then, if every cell that is told to sleep does."""
+        values = {name: resolved.values[name].copy() for name in _SETTINGS}
         for when_ms, cells, settings in resolved.changes:
             for name in settings.keys() & values.keys() if when_ms <= at_ms else ():
                 values[name][cells] = settings[name]
-        return cls(resolved, beams_of(resolved.layout, values))
+        return cls(resolved, beams_of(resolved.layout, values | {"on": values["on"] * (1 - values["sleep"])}))
 
-    def survey(self, grid_m: Array) -> dict[str, Heard]:
-        """By carrier, on the places of `grid_over`."""
+    def survey(self, grid_m: Array, least_dbm: float | None = None) -> dict[str, Heard]:
+        """By carrier, on the places of `grid_over`. By default a cell counts if a UE could camp on it."""
+        least_dbm = self.resolved.scenario.rrc.min_rsrp_dbm if least_dbm is None else least_dbm
         found = coverage_on(self.resolved, grid_m, self.beams.level_mw, self.beams.tilt_deg)
-        cell = np.where(found.rsrp_dbm > self.resolved.scenario.rrc.min_rsrp_dbm, found.cell, -1)
+        cell = np.where(found.rsrp_dbm > least_dbm, found.cell, -1)
         return {
             name: Heard(cell[..., n], found.rsrp_dbm[..., n], found.sinr_db[..., n])
             for n, name in enumerate(self.resolved.layout.carrier_names)
@@ -79,7 +81,7 @@ def most_different(first: ResolvedScenario, other: ResolvedScenario) -> tuple[in
         {
             (at_ms, cells.tobytes(), tuple(settings.items()))
             for at_ms, cells, settings in own.changes
-            if settings.keys() & BEAM_SETTINGS
+            if settings.keys() & _SETTINGS
         }
         for own in (first, other)
     )

@@ -33,7 +33,8 @@ _LOW_TO_HIGH = [[0, "#ffe9a8"], [0.5, "#fd8d3c"], [1, "#800026"]]
 def coverage_maps(twin: Twin) -> list[Any]:
     """As the network stands now."""
     layout = twin.layout
-    radio = Radio(twin.resolved, beams_of(layout, twin.memory["cell"][:-1]))
+    beams = beams_of(layout, cells := twin.memory["cell"][:-1])
+    radio = Radio(twin.resolved, beams._replace(level_mw=beams.level_mw * (1 - cells["asleep"])))
     side = int(np.clip(8 * math.sqrt(len(layout.site_m)), SIDE_PIXELS, _MOST_SIDE_PIXELS))
     grid_m = grid_over(layout.sector_m, abs(layout.sector_reach_m), side)
     rsrp, sinr, servers = {}, {}, {}

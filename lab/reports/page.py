@@ -21,7 +21,14 @@ from celltwin.lab.output.folders import REPORT, plain
 
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#6b6b6b", "#b8a800"]
 _MOST_ROWS = 500
-_TONES = {"better": "good", "pass": "good", "worse": "bad", "fail": "bad", "failed": "bad"}
+_TONES = {
+    "overloaded": "bad",
+    "better": "good",
+    "pass": "good",
+    "worse": "bad",
+    "fail": "bad",
+    "failed": "bad",
+}
 _AXIS = {"gridcolor": "#e8ebee", "zerolinecolor": "#98a2ad", "automargin": True, "title": {"standoff": 8}}
 _STYLE = {
     "colorway": COLOURS,

@@ -13,8 +13,9 @@ from celltwin.lab.studies.trial import Score
 from celltwin.twin.resolved import resolve_scenario
 
 BY_CELL = "by_cell.csv"
-THROUGHPUT = "user_throughput_mbps"
-CELL_KPIS = ["dl_volume_mb", "prb_utilisation", THROUGHPUT, "dropped_mb", "link_failures", "energy_kwh"]
+THROUGHPUT, SENT = "user_throughput_mbps", "sent_volume_mb"
+_VOLUMES = ["offered_mb", "dl_volume_mb", SENT]
+CELL_KPIS = [*_VOLUMES, "prb_utilisation", THROUGHPUT, "dropped_mb", "link_failures", "energy_kwh"]
 _COLUMNS = ["arm", "cell", "kpi", "first", "mean", "difference", "low", "high", "verdict"]
 
 
@@ -39,7 +40,7 @@ def cell_differences(arms: Sequence[Arm], scores: Mapping[str, Sequence[Score]])
             for kpi, change, pair in zip(CELL_KPIS, changes, own, strict=True):
                 span = _interval(change, twins)
                 # One cell's volume, like what is offered, is neither good nor bad.
-                verdict = fate or stats.verdict(span, "offered_mb" if kpi == "dl_volume_mb" else kpi)
+                verdict = fate or stats.verdict(span, "offered_mb" if kpi in _VOLUMES else kpi)
                 rows.append((arm.name, cell, kpi, *pair, span.mean, span.low, span.high, verdict))
     return pd.DataFrame(rows, columns=_COLUMNS)
 

@@ -42,7 +42,7 @@ from celltwin.twin.loader import Overrides, ScenarioSource, load_scenario, sourc
 
 FORMAT, VERSION = "celltwin-sweep", 1
 TABLE, SPREADSHEET, SUMMARY, JOURNAL = FILES = "sweep.parquet", "sweep.csv", "sweep.json", "finished.jsonl"
-_OF_CELLS = [*CELL_KPIS, "offered_mb", "busy_s"]
+_OF_CELLS = [*CELL_KPIS, "busy_s"]
 _PLOTTED = (
     "t_min_mbps",
     "t_std_mbps",

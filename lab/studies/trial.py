@@ -115,14 +115,12 @@ def carry_out(trial: Trial) -> Score:
     scorer = simulation.recorder.scorer
     cells = cell_figures(simulation.twin, scorer) if profile or trial.by_cell else None
     score = Score(scorer.kpis(), scorer.warnings(), cells=cells, twin=trial.twin)
-    if not profile:
-        return score
-    return replace(
-        score,
-        by_time=profile.by_time(),
-        cell_periods=profile.cell_periods(),
-        touched=frozenset(profile.touched),
-    )
+    if profile:
+        periods, touched = profile.cell_periods(), frozenset(profile.touched)
+        score = replace(score, by_time=profile.by_time(), cell_periods=periods, touched=touched)
+    # The twin is in cycles of references, so its copy of a radio map would outlast hundreds of trials.
+    vars(simulation.twin).clear()
+    return score
 
 
 def draw_twins(twins: int, seeds: int) -> list[int]:
