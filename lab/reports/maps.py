@@ -132,7 +132,7 @@ def cell_map(
         data.append(
             marks(known, "", color=known.astype(float), cmin=low, cmax=high, colorbar=_bar(unit), **scale)
         )
-    shown_m = np.array([places[key] for key in values.index] or layout.site_m, complex)
+    shown_m = np.array([places[key] for key in (*values.index, *off)] or layout.site_m, complex)
     margin_m = float(np.median(layout.spacing_m)) / 2 * (1 + 1j)
     masts = _Masts(
         layout, np.isin(layout.cell_names, list(off)), np.r_[shown_m - margin_m, shown_m + margin_m]

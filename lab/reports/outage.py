@@ -36,13 +36,15 @@ def write_outage_report(folder: Path, result: Outage) -> None:
     write_report(folder, f"If {result.name} fails", result.verdict, sections, result.warnings)
 
 
-def _short(value: float) -> str:
-    return as_text(float(f"{value:.3g}"))
+def _short(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 def _spans(table: pd.DataFrame, mean: str, high: str) -> list[str]:
     return [
-        "+" * bool(middle > 0) + _short(middle) + f" ± {_short(top - middle)}" * bool(middle < top < math.inf)
+        "+" * bool(middle > 0)
+        + as_text(_short(middle))
+        + f" ± {as_text(_short(top - middle, 2))}" * bool(middle < top < math.inf)
         for middle, top in zip(table[mean], table[high], strict=True)
     ]
 
@@ -56,8 +58,8 @@ def costs(result: Outage) -> pd.DataFrame:
     table = result.effects
     columns = {
         "": table["measure"].map(losses.MEASURES),
-        "before": table["before"],
-        "outage": table["outage"],
+        "before": table["before"].map(_short),
+        "outage": table["outage"].map(_short),
     }
     return pd.DataFrame(columns | {"change": _spans(table, "change", "high"), "verdict": table["verdict"]})
 
@@ -102,6 +104,8 @@ def _traffic(result: Outage, layout: Any) -> list[Any]:
             figure("Traffic taken", taken, y="MB", **axis),
             figure("PRB use", loads, y="%", shapes=[limit], **axis),
         ],
+        *["This grid wraps around, so cells at the opposite edge are neighbours too."]
+        * (len(layout.images_m) > 1),
         f"These are in {TRAFFIC}. A full cell carries less than is asked of it.",
         pd.DataFrame(shown | {"state": table["state"]}),
     ]
@@ -113,10 +117,10 @@ def _advice(result: Outage) -> list[Any]:
     if not result.confirmed:
         return [tuned.verdict, "This was tried, and is not advised:", tuned.candidate]
     table = result.effects
-    columns = {"": table["measure"].map(losses.MEASURES), "outage": table["outage"]}
+    columns = {"": table["measure"].map(losses.MEASURES), "outage": table["outage"].map(_short)}
     gains = pd.DataFrame(
         columns
-        | {"with the changes": table["compensated"], "change": _spans(table, "gain", "gain_high")}
+        | {"with the changes": table["compensated"].map(_short), "change": _spans(table, "gain", "gain_high")}
         | {"verdict": table["gain_verdict"], "loss recovered (%)": _per_cent(table["recovered"])}
     )
     assumed = " Where old_assumed is true, read the real value first, and move it by as much."

@@ -22,6 +22,7 @@ COMMANDS = {
     "run": ((*SHORT,), "scenario.toml"),
     "compare": ((*SHORT, "--variant", "demand.scale=2", "--seeds", 1, "--jobs", 1), "comparison.json"),
     "sweep": ((*SHORT, "--jobs", 1), "sweep.csv"),
+    "outage": ((*SHORT, "--cells", "S1-1", "--runs", 0, "--seeds", 1, "--jobs", 1), "traffic.csv"),
     "tune": ((*SHORT, "--runs", 12, "--seeds", 1, "--jobs", 1), "tuning.json"),
 }
 
