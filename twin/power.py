@@ -69,7 +69,7 @@ def radio_units(resolved: "ResolvedScenario") -> Iterator[RadioUnit]:
 
     members, by_band = defaultdict[Hashable, list[int]](list), _lowest_of_band(layout.bands)
     for c, (sector, carrier) in enumerate(zip(layout.sector.tolist(), layout.carrier.tolist(), strict=True)):
-        members[sector, groups.get(c, (by_band[carrier],))].append(c)
+        members[sector, layout.plans[c].turn_deg, groups.get(c, (by_band[carrier],))].append(c)
     for cells in members.values():
         full_w, idle_w, sleep_w = np.fmax.reduce(given[cells, :3]).tolist()
         if np.isnan(full_w):

@@ -118,3 +118,8 @@ def test_tr_38864_counts_a_further_carrier_as_0_7_and_charges_the_transition():
 def test_watts_that_make_no_sense_are_refused(small, given, says):
     with pytest.raises(InputError, match=says):
         load_scenario(small, given)
+
+
+def test_each_half_of_a_split_sector_has_a_unit_of_its_own():
+    scenario = load_scenario({"version": 2, "network": {"sites": 1}, "sectors": {"S1-1": {"split": True}}})
+    assert [unit.cells for unit in radio_units(resolve_scenario(scenario))] == [[0], [1], [2], [3]]
