@@ -48,14 +48,19 @@ class Seat:
         self.whole_role = len(self.cells)
         """How many cells its role has."""
         if hello.cells is not None:
-            self.cells = np.intersect1d(self.cells, twin.layout.select(hello.cells))
+            asked = twin.layout.select(hello.cells)
+            self.cells = np.intersect1d(self.cells, asked)
+            note = (
+                f"{self.name} named {len(asked)} cells, and has the {len(self.cells)} in roles.{role}.cells."
+            )
+            twin.notes += [note] * (0 < len(self.cells) < len(asked) and note not in twin.notes)
             if not self.cells.size:
                 raise InputError(f"The role {role} has none of the cells {', '.join(hello.cells)}.")
         allowed = list(resolved.settings) if self.observer else resolved.role_settings.get(role, [SLEEP])
         settings = [name for name in allowed if self.rules.settings or not resolved.settings[name].on_request]
         if hello.settings is not None:
             settings = list(dict.fromkeys(resolved.find_settings(hello.settings, "settings")))
-        resolved.check_in_focus(self.cells, [] if self.observer else settings, self.name)
+        resolved.check_settable(self.cells, [] if self.observer else settings, self.name)
         if barred := [name for name in settings if name not in allowed]:
             raise InputError(f"The role {role} may not set {barred[0]}. Add it to roles.{role}.settings.")
         self.settings_vector = twin.settings_vector(self.cells, settings)
@@ -184,7 +189,7 @@ class Seat:
     def _handover(self, ue: str, cell: str) -> tuple[int, int]:
         twin = self._twin
         u, c = twin.ues[ue].index, twin.cells[cell].index
-        twin.resolved.check_in_focus(np.array([c]), [], "handovers")
+        twin.resolved.check_settable(np.array([c]), [], "handovers")
         return u, c
 
     def carry_out(self, order: Order) -> None:

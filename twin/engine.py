@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -150,7 +151,10 @@ class Twin(Calendar):
         )
 
     def set(
-        self, cells: str | Iterable[str], settings: Mapping[str, float] | None = None, **more: float
+        self,
+        cells: str | Cell | Iterable[str | Cell],
+        settings: Mapping[str, float] | None = None,
+        **more: float,
     ) -> None:
         """Changes settings now: `twin.set("S1-1-B4", on=False)`."""
         given = {**(settings or {}), **more}
@@ -159,8 +163,11 @@ class Twin(Calendar):
             for key, value in given.items()
             for name in self.resolved.find_settings([key], "setting")
         }
-        chosen = self.layout.select(cells)
-        self.resolved.check_in_focus(chosen, flat, "set")
+        for name in (name for name, value in given.items() if not isinstance(value, Real | np.bool_)):
+            raise InputError(f"set: give {name} one number for all these cells, not {given[name]!r}.")
+        named = [cells] if isinstance(cells, str | Cell) else cells
+        chosen = self.layout.select(one.name if isinstance(one, Cell) else one for one in named)
+        self.resolved.check_settable(chosen, flat, "set")
         self._set(chosen, flat)
 
     def _set(self, cells: Array, settings: Mapping[str, float]) -> None:
@@ -236,6 +243,8 @@ class Twin(Calendar):
 
         Users' processes end. Appointments stay, unless `booked` takes their place.
         """
+        if not isinstance(snapshot, Snapshot):
+            raise InputError("restore takes what snapshot() gave. For a file, use Twin.load(path).")
         if snapshot.resolved is not self.resolved and not same_scenario(snapshot.resolved, self.resolved):
             raise InputError("That snapshot is of another scenario.")
         self._take(snapshot, booked)
@@ -284,9 +293,9 @@ class Twin(Calendar):
         snapshot_file.save(self.snapshot(), dump_scenario(self.scenario, Path(path).parent), Path(path))
 
     @classmethod
-    def load(cls, path: str | Path) -> "Twin":
-        """Resumes what `save` wrote."""
-        scenario, snapshot = snapshot_file.load(Path(path))
+    def load(cls, path: str | Path, overrides: Overrides = None) -> "Twin":
+        """Resumes what `save` wrote. As --set does, `overrides` may say where its input files are now."""
+        scenario, snapshot = snapshot_file.load(Path(path), overrides=overrides)
         twin = cls(scenario, seed=snapshot.seed)
         twin.restore(snapshot)
         return twin

@@ -18,7 +18,7 @@ from celltwin.common.files import refuse_newer
 from celltwin.data.text import decode, read_bytes
 from celltwin.twin import inputs
 from celltwin.twin.plausible import count_twins
-from celltwin.twin.scenario import BAND_KEYS, CALIBRATED, FORMAT_VERSION, Input, Scenario, Timed
+from celltwin.twin.scenario import BAND_KEYS, CALIBRATED, EARTH_KEYS, FORMAT_VERSION, Input, Scenario, Timed
 from celltwin.twin.spelling import Place, canonical, explain
 
 if TYPE_CHECKING:
@@ -239,7 +239,8 @@ def _could_be_of_version_1(layers: list[Layer]) -> bool:
     tables = (layer.raw.get(name) for name in ("carriers", "ues"))
     entries = (entry for table in tables if isinstance(table, dict) for entry in table.values())
     keys = {*layer.raw, *(key for entry in entries if isinstance(entry, dict) for key in entry)}
-    if any(one.states_version or "energy" in one.raw for one in layers):
+    energy = {key for one in layers if isinstance(own := one.raw.get("energy"), dict) for key in own}
+    if any(one.states_version for one in layers) or energy - set(EARTH_KEYS):
         return False
     return keys.isdisjoint(_SINCE_VERSION_2)
 

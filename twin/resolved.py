@@ -1,6 +1,6 @@
 """A scenario with its names resolved into cells, carriers and settings. Wrong names stop here."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -48,6 +48,7 @@ class ResolvedScenario:
         self.simulated = self._focus(np.r_[in_focus, governed] if follows_roles else in_focus)
         self.focused = not self.simulated.all()
         self.speedup = self._speedup()
+        self._tilts = scenario.antenna.model not in ("2d", "isotropic")
         self.role_settings = {name: self._role_settings(name, role) for name, role in self.roles.items()}
         self.values = self._first_values()
         """Each setting's value in each cell, at the start."""
@@ -106,7 +107,11 @@ class ResolvedScenario:
                 flat |= dict.fromkeys(self.flat_names(name), value)
         return flat
 
-    def check_in_focus(self, cells: Indices, settings: Iterable[str], key: str) -> None:
+    def check_settable(self, cells: Indices, settings: Collection[str], key: str) -> None:
+        if "tilt_deg" in settings and not self._tilts:
+            raise InputError(
+                f'{key}: tilt_deg has no effect, since antenna.model is "{self.scenario.antenna.model}".'
+            )
         if not self.focused:
             return
         remedy = 'Widen focus, or set focus = "*".'
@@ -141,9 +146,10 @@ class ResolvedScenario:
             flat
             for flat, setting in self.settings.items()
             if (flat == _IOT_SETTING) == (name == _IOT_ROLE)
+            and (self._tilts or flat != "tilt_deg")
             and not (self.focused and setting.moves_users_across_sectors)
         ]
-        self.check_in_focus(self.role_cells[name], settings, f"roles.{name}")
+        self.check_settable(self.role_cells[name], settings, f"roles.{name}")
         return settings
 
     def setting_tables(self) -> Iterator[tuple[Place, Indices, dict[str, float]]]:

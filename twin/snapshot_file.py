@@ -13,10 +13,10 @@ from celltwin.common.arrays import Array
 from celltwin.common.errors import InputError
 from celltwin.common.files import replacing, stored_version
 from celltwin.data.text import MOST_BYTES
-from celltwin.twin.inputs import digest
+from celltwin.twin.inputs import FILE_KEYS, digest
 from celltwin.twin.kernels import state
 from celltwin.twin.kernels.memory import new_table
-from celltwin.twin.loader import load_scenario
+from celltwin.twin.loader import Overrides, load_scenario, parse_overrides
 from celltwin.twin.resolved import resolve_scenario
 from celltwin.twin.scenario import Scenario
 from celltwin.twin.snapshot import Snapshot, live_tables
@@ -60,11 +60,15 @@ def save(snapshot: Snapshot, scenario_text: str, path: Path) -> None:
         np.savez_compressed(file, **tables)
 
 
-def load(path: Path, scenario: Scenario | None = None) -> tuple[Scenario, Snapshot]:
+def load(
+    path: Path, scenario: Scenario | None = None, overrides: Overrides = None
+) -> tuple[Scenario, Snapshot]:
     """A `scenario` stands in for the file's own, whose inputs may have moved."""
+    for key in parse_overrides(overrides).keys() - set(FILE_KEYS):
+        raise InputError(f"{key}: a snapshot keeps its scenario. Only {', '.join(FILE_KEYS)} can be given.")
     try:
         saved = _read(path)
-        return _opened(path, json.loads(saved.pop("header").tobytes()), saved, scenario)
+        return _opened(path, json.loads(saved.pop("header").tobytes()), saved, scenario, overrides)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
@@ -81,18 +85,22 @@ def _read(path: Path) -> dict[str, Array]:
             if sum(member.file_size for member in saved.zip.infolist()) <= MOST_BYTES:
                 return dict(saved)
     except Exception as error:  # A damaged archive fails in a dozen ways.
-        raise ValueError(str(error)[:100]) from None
+        raise ValueError("it is damaged, or another kind of file") from error
     raise InputError(f"{path}: unpacks to over the limit of {MOST_BYTES / 1e9:g} GB.")
 
 
 def _opened(
-    path: Path, header: dict[str, Any], saved: Mapping[str, Array], scenario: Scenario | None
+    path: Path,
+    header: dict[str, Any],
+    saved: Mapping[str, Array],
+    scenario: Scenario | None,
+    overrides: Overrides,
 ) -> tuple[Scenario, Snapshot]:
     version = stored_version(path, header, FORMAT, VERSION)
     if version > 1 and header["sha256"] != _digest(header, saved):
         raise ValueError("its content does not match its digest")
     try:
-        scenario = scenario or load_scenario(tomllib.loads(header["scenario"]), folder=path.parent)
+        scenario = scenario or load_scenario(tomllib.loads(header["scenario"]), overrides, folder=path.parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for name, sha256 in header["inputs"].items() if version == 1 else ():

@@ -29,6 +29,10 @@ class Directory(Generic[View]):
     def __iter__(self) -> Iterator[View]:
         return map(self._view, range(len(self)))
 
+    def __contains__(self, item: object) -> bool:
+        name = item.name if isinstance(item, _View) else item
+        return name in self._index or str(name).casefold() in map(str.casefold, self.names)
+
     def __getitem__(self, key: str | int) -> View:
         if isinstance(key, str):
             return self._view(
@@ -57,7 +61,7 @@ class UeEvent:
         return cls(time_ms, state.DETAILS[entry["detail"]], names[entry["cell"]], target, duration_ms)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _View:
     twin: "Twin"
     index: int
@@ -71,6 +75,8 @@ class _View:
 
 
 class Ue(_View):
+    __slots__ = ()
+
     @property
     def name(self) -> str:
         return self.twin.static.ue_names[self.index]
@@ -140,6 +146,8 @@ class Ue(_View):
 
 
 class Cell(_View):
+    __slots__ = ()  # So `cell.tilt_deg = 3` fails, and does not pass for `set`.
+
     @property
     def name(self) -> str:
         return self.twin.layout.cell_names[self.index]
@@ -159,6 +167,7 @@ class Cell(_View):
 
     @property
     def settings(self) -> dict[str, float]:
+        """A copy. `set` changes them."""
         settings_vector = self.twin.settings_vector(np.array([self.index]), self.twin.resolved.settings)
         return dict(zip(settings_vector.settings, settings_vector.read().tolist(), strict=True))
 
@@ -167,6 +176,8 @@ class Cell(_View):
 
 
 class Enb(_View):
+    __slots__ = ()
+
     @property
     def name(self) -> str:
         return self.twin.layout.site_names[self.index]

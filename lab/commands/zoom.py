@@ -9,7 +9,9 @@ from celltwin.lab.commands.run import show
 
 def command(
     folder: Annotated[Path, Argument(metavar="RUN", help="The folder of a run.")],
-    at: Annotated[str, Option(help="busiest, a time such as 19:00, or a span from the start.")] = "busiest",
+    at: Annotated[
+        str, Option(help="busiest, 19:00 (the first), 2024-03-06T19:00, or a span from the start.")
+    ] = "busiest",
     duration: Annotated[str, Option(help="How long to go on at tti.")] = "2min",
     out: o.Out = None,
     sets: o.Sets = None,

@@ -32,6 +32,8 @@ _COUNTERS = [
     "idle_users",
     *_VOLUMES.values(),
     *_MOVES,
+    "energy_kwh",
+    "asleep",
 ]
 
 
@@ -72,6 +74,13 @@ def write_run_report(folder: Path, run: Run, twin: Twin) -> Path:
         "connected, inactive": sums.mean("connected_users") - sums.mean("active_users"),
         "idle": sums.mean("idle_users"),
     }
+    kwh, asleep = (sums.by_carrier[name].T for name in ("energy_kwh", "asleep"))
+    power = {name: 3600 * kwh[c] / sums.seconds for name, c in carriers.items()}
+    energy = [over_time(f'Power, by the model "{scenario.energy.model}"', "kW", power, stackgroup="all")]
+    if asleep.any():
+        energy.append(
+            over_time("Asleep", "cells", {name: asleep[c] / sums.periods for name, c in carriers.items()})
+        )
     sections = [
         Section("Key figures", [*about, table]),
         Section("The network", coverage_maps(twin)),
@@ -93,6 +102,7 @@ def write_run_report(folder: Path, run: Run, twin: Twin) -> Path:
             ],
         ),
         Section("Load by cell", [_load_map(pd.DataFrame(sums.load, sums.times, names))]),
+        Section("Energy", [energy]),
         Section(
             "RRC",
             [

@@ -103,7 +103,8 @@ def test_the_report_draws_offline_and_keeps_names_as_text(small, chromium, tmp_p
     page = chromium(tmp_path / "report.html")
     assert "<img src=" not in page and "<b>bold" not in page and "&lt;img src=x" in page
     assert all(
-        text in page for text in ("Best RSRP", "UEs by state", "a2_threshold_dbm", "PRB use by carrier")
+        text in page
+        for text in ("RSRP at the end", "Power, by", "UEs by state", "a2_threshold_dbm", "PRB use by carrier")
     )
 
 

@@ -120,3 +120,31 @@ def test_a_snapshot_moves_with_its_trace_and_refuses_an_edited_one(small, tmp_pa
     (moved / "trace.csv").write_text(trace.replace(",24", ",99"))
     with pytest.raises(InputError, match="has changed"):
         Twin.load(moved / "twin.npz")
+
+
+def test_slips_in_a_process_are_understood_or_refused(small):
+    twin = Twin(small, {"antenna.model": "2d"})
+    cell = twin.cells[0]
+    assert cell.name.lower() in twin.cells and cell in twin.cells and "S9" not in twin.cells
+    twin.set([cell], on=False)
+    assert cell.settings["on"] == 0
+    with pytest.raises((AttributeError, TypeError)):
+        cell.on = True
+    for slip, says in (
+        (lambda: twin.set("S1", tx_power_dbm=[1, 2, 3]), "one number"),
+        (lambda: twin.set("S1", tilt_deg=3), "no effect"),
+        (lambda: twin.restore("twin.npz"), "Twin.load"),
+    ):
+        with pytest.raises(InputError, match=says):
+            slip()
+
+
+def test_a_snapshot_opens_with_its_site_table_in_a_new_place(small, tmp_path):
+    (table := tmp_path / "a.csv").write_text("cell,site,x_m,y_m,azimuth\na,P,0,0,0\n")
+    twin = Twin(small, {"network.sites": str(table)})
+    twin.run("1s")
+    twin.save(tmp_path / "twin.npz")
+    moved = table.rename(tmp_path / "b.csv")
+    assert Twin.load(tmp_path / "twin.npz", {"network.sites": str(moved)}).now == 1000
+    with pytest.raises(InputError, match="keeps its scenario"):
+        Twin.load(tmp_path / "twin.npz", {"demand.scale": 2})

@@ -123,3 +123,8 @@ def test_watts_that_make_no_sense_are_refused(small, given, says):
 def test_each_half_of_a_split_sector_has_a_unit_of_its_own():
     scenario = load_scenario({"version": 2, "network": {"sites": 1}, "sectors": {"S1-1": {"split": True}}})
     assert [unit.cells for unit in radio_units(resolve_scenario(scenario))] == [[0], [1], [2], [3]]
+
+
+def test_earths_watts_do_not_switch_a_new_scenarios_model():
+    with pytest.raises(InputError, match=r"energy.sleep_w has no effect.*energy.units"):
+        load_scenario("city-5g", {"energy.sleep_w": 60})

@@ -1,7 +1,7 @@
 """The tables that say what the radios draw."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -41,7 +41,7 @@ class Energy(Section):
     """The power model."""
 
     model: Annotated[Literal["measured", "38864", "earth"], BeforeValidator(spelt)] = "measured"
-    """By default `earth` in a file that could be of version 1, or gives `idle_w`, `slope` or `sleep_w`."""
+    """By default `earth` in a file that could be of version 1."""
     wake_up_ms: Span | None = Field(None, alias="wake_up", le=600_000)
     """From `sleep = 0` until the cell sends. By default 3 s, or for `38864` its category's 50 ms or 10 s."""
     symbol_saving: bool = False
@@ -56,10 +56,3 @@ class Energy(Section):
     """For `earth`: watts drawn for each watt radiated."""
     sleep_w: float = Field(75.0, ge=0, le=100_000)
     """For `earth`: a transceiver that is asleep or off."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _earth_by_its_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and any(given.get(key, False) is not False for key in EARTH_KEYS):
-            return {"model": "earth"} | given
-        return given
