@@ -276,6 +276,9 @@ def _from_table(path: Path, scenario: Scenario) -> Layout:
     network = scenario.network
     table = _read(path, stamp(path), network.area, tuple(network.columns.items()))
     cells, notes = table.cells.copy(), list(table.notes)
+    for name, mhz in scenario.fit.instead_mhz.items():
+        guessed = cells["carrier"].eq(name) & cells["bandwidth_mhz"].eq(scenario.fit.guessed_mhz.get(name, 0))
+        cells.loc[guessed, "bandwidth_mhz"] = mhz
     defaults = {"azimuth_deg": "spread evenly", "height_m": "from network.height_m"}
     for column, source in (defaults | {"tx_power_dbm": "from the scenario"}).items():
         if missing := cells[column].isna().sum():

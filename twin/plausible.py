@@ -29,6 +29,7 @@ _TABLES: dict[str, type[Section]] = {
     "settings": CellSettings,
 }
 _OF_ENTRIES = ("cells", "ues")
+_CARRIERS, UNSEEN = "carriers", "unseen"
 _DEFAULT_BY_CELL = ("tilt_deg", "tx_power_dbm", "reselection_priority")
 _REMEDY = "Calibrate again, or go on without the plausible twins: --set fit.twins=false"
 
@@ -42,12 +43,16 @@ class _Key(NamedTuple):
     whole: bool
 
 
+_OF_CARRIERS = {"bandwidth_mhz": _Key("bandwidth_mhz", 1.4, 100, whole=False)}
+
+
 class _Row(NamedTuple):
     key: _Key
     item: str
     """Of a value by carrier, as in `camping.L800`. If blank, all of them."""
     factor: float
     shift: float
+    unseen: bool
 
     def applied_to(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -69,14 +74,23 @@ def count_twins(scenario: Scenario) -> int:
     return len(_twins_of(scenario))
 
 
-def plausible_twin(scenario: Scenario, number: int) -> Scenario:
-    """Twin `number`, counted from 1. It has no twins of its own."""
+def plausible_twin(scenario: Scenario, number: int, *, unseen: bool = True) -> Scenario:
+    """Twin `number`, counted from 1. It has no twins of its own.
+
+    `unseen` includes the doubts that leave no trace in the counters until something is changed.
+    """
     twins = _twins_of(scenario)
     if not 1 <= number <= len(twins):
         raise InputError(f"fit.twins: there is no twin {number}, since the scenario has {len(twins)}.")
     tables: dict[str, Any] = {table: dict(getattr(scenario, table)) for table in _OF_ENTRIES}
-    excused = list(scenario.unused)
-    for (table, name), rows in twins[number - 1].items():
+    excused, guessed_mhz, instead_mhz = list(scenario.unused), scenario.fit.guessed_mhz, {}
+    for (table, name), all_rows in twins[number - 1].items():
+        rows = [row for row in all_rows if unseen or not row.unseen]
+        if table == _CARRIERS:
+            # Not `carriers` itself: a width that a study gives is known, and must hold in every twin.
+            for row in rows if name in guessed_mhz else ():
+                instead_mhz[name] = row.applied_to(guessed_mhz[name])
+            continue
         holder, slot = (tables[table], name) if table in _OF_ENTRIES else (tables, table)
         if (section := holder.get(name) if name else getattr(scenario, table)) is None:
             continue
@@ -91,7 +105,7 @@ def plausible_twin(scenario: Scenario, number: int) -> Scenario:
         if not name:  # If such a key has no effect here, that is no mistake of the user's.
             excused += [f"{table}.{_TABLES[table].model_fields[key].alias or key}" for key in values]
     inputs = {path: known for path, known in scenario.inputs.items() if path != scenario.fit.twins}
-    fit = scenario.fit.model_copy(update={"twins": None})
+    fit = scenario.fit.model_copy(update={"twins": None, "instead_mhz": instead_mhz})
     return scenario.model_copy(update=tables | {"fit": fit, "inputs": inputs, "unused": excused})
 
 
@@ -126,7 +140,7 @@ def _read(path: Path, stamp: tuple[int, ...]) -> list[_Twin]:
         header = [name.strip().casefold() for name in next(lines, [])]
         if missing := [name for name in COLUMNS if name not in header]:
             raise ValueError(f"there is no column {missing[0]}. The header must be {','.join(COLUMNS)}.")
-        order = [header.index(name) for name in COLUMNS]
+        order = [header.index(name) for name in (*COLUMNS, UNSEEN) if name in header]
         for fields in filter(any, lines):
             if len(fields) != len(header):
                 raise ValueError(f"it has {len(fields)} values, and the header has {len(header)}.")
@@ -141,18 +155,19 @@ def _read(path: Path, stamp: tuple[int, ...]) -> list[_Twin]:
 
 
 def _parsed(
-    twin: str, table: str, name: str, key: str, factor: str, shift: str
+    twin: str, table: str, name: str, key: str, factor: str, shift: str, unseen: str = ""
 ) -> tuple[int, str, str, _Row]:
     if not twin.isdecimal() or not int(twin):
         raise ValueError(f"twin must be a whole number from 1, not {twin!r}.")
-    if table not in _TABLES:
-        raise ValueError(f"the table {table!r} is unknown. {nearest_choice(table, _TABLES)}")
-    if bool(name) != (table in _OF_ENTRIES):
+    if table not in (tables := [*_TABLES, _CARRIERS]):
+        raise ValueError(f"the table {table!r} is unknown. {nearest_choice(table, tables)}")
+    if bool(name) != (table in (*_OF_ENTRIES, _CARRIERS)):
         raise ValueError(f"name must be {'blank' if name else 'given'} for the table {table}.")
     key, _, item = key.partition(".")
-    if key not in (keys := _keys_of(table)):
+    if key not in (keys := _OF_CARRIERS if table == _CARRIERS else _keys_of(table)):
         raise ValueError(f"{key!r} is not a key of {table} that holds numbers. {nearest_choice(key, keys)}")
-    return int(twin), table, name, _Row(keys[key], item, _number(factor, "factor"), _number(shift, "shift"))
+    row = _Row(keys[key], item, _number(factor, "factor"), _number(shift, "shift"), bool(unseen))
+    return int(twin), table, name, row
 
 
 def _number(text: str, column: str) -> float:

@@ -22,6 +22,7 @@ from celltwin.lab.calibration.measured import Measured, check_export, measure
 from celltwin.lab.calibration.model import DEMAND, SITES, TWINS, Draft
 from celltwin.lab.calibration.shares import find_steps
 from celltwin.lab.calibration.surrogate import Values
+from celltwin.lab.calibration.twins import write_twins
 from celltwin.lab.calibration.watts import with_units, with_watts
 from celltwin.lab.output.console import progress
 from celltwin.lab.output.folders import Folder, plain, write_json
@@ -114,8 +115,9 @@ def calibrate(
         raw: dict[str, Any] = {"description": f"Calibrated to {Path(file).name}.", "caveats": caveats}
         raw |= with_units(draft.raw(best, fitting.demand_mbps(everything), everything), draft.cells)
         raw["fit"] = {"twins": TWINS, "unexplained": unexplained, "assumed": assumed}
-        draft.write_twins(best, fitting.plausible(_PLAUSIBLE_TWINS))
         raw, energy = with_watts(raw, folder, counters, measured, notes)
+        raw["fit"]["guessed_mhz"] = draft.guessed_mhz()
+        write_twins(draft, best, fitting.plausible(_PLAUSIBLE_TWINS))
         replace_file(folder / SCENARIO, tomli_w.dumps(raw).encode())
         if not edited:
             write_table(draft.cells, folder / CELLS)

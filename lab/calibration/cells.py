@@ -47,6 +47,8 @@ OPEN_WIDTHS = "open_widths"
 GEOMETRY = ("x_m", "y_m", "azimuth_deg", "height_m", "tilt_deg", "tx_power_dbm")
 COLUMNS = ("cell", "site", "sector", "band", "frequency_mhz", "bandwidth_mhz", *RADIO, *GEOMETRY)
 MOBILITY = tuple(name for name in SETTINGS if name not in (*GEOMETRY, "on", "sleep", "iot_rate"))
+USERS_SHARE_OF_SPACING = 0.38
+"""In a sector's hexagon, users are on average this far from their mast."""
 _LOW_MHZ, _CLEARLY_FURTHER = 900.0, {"timing_advance_m": 0.1, "cqi": 0.7}
 _SITE_DISTANCE_M, _UNKNOWN_FDD_MHZ, _UNKNOWN_LTE_TDD_MHZ = 500.0, 1800.0, 2300.0
 
@@ -224,8 +226,10 @@ def retune(cells: pd.DataFrame, carriers: Mapping[str, Mapping[str, object]]) ->
 
 
 def _site_distance_m(table: pd.DataFrame) -> float:
-    """From timing advance. In a sector's hexagon, users are on average 0.38 of it from their mast."""
-    distance_m = table.reindex(columns=["timing_advance_m"]).astype(float).median().item() / 0.38
+    """From timing advance."""
+    distance_m = (
+        table.reindex(columns=["timing_advance_m"]).astype(float).median().item() / USERS_SHARE_OF_SPACING
+    )
     return float(np.clip(round(distance_m, -1), 200, 20_000)) if distance_m > 0 else _SITE_DISTANCE_M
 
 

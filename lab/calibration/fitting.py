@@ -1,7 +1,9 @@
 """Fits the surrogate to the counters, and in turn corrects it by runs of the twin at the values found."""
 
 from collections.abc import Callable
+from copy import copy, deepcopy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from celltwin.lab.calibration.playing import Played, Stretch, demand_for, play
 from celltwin.lab.calibration.priors import Unknowns
 from celltwin.lab.calibration.shares import latest_regime, recency
 from celltwin.lab.calibration.surrogate import Correction, Load, Surrogate, Values
+from celltwin.lab.calibration.twins import Plausible
+from celltwin.lab.calibration.widths import Widths
 
 ROUNDS = 3
 _JOINT_SECTORS = 12
@@ -44,6 +48,7 @@ class Fitting:
         self._played: Played | None = None
         self._data_load = np.full(measured.on.shape, 0.3)
         self._losses: list[tuple[Indices, Loss]] = []
+        self._widths: Widths | None = None
 
     def settle_layers(self, end: int) -> None:
         """Decides what a twin cannot have by halves: which carriers are secondary, and their widths."""
@@ -59,10 +64,19 @@ class Fitting:
                 unknowns.shared, unknowns.own, unknowns.secondary, self._data_load = before
                 break
             least = loss
-        self.draft = self._layers.with_widths(self.draft, unknowns.values())
-        self._layers = layers = Layers.of(self.draft, self._measured)
-        unknowns.nominal_mhz, unknowns.fixed["width_factor"] = layers.nominal_mhz, np.ones(len(carrier))
+        self._settle_widths(end)
         self._minimise(end)
+
+    def _settle_widths(self, end: int) -> None:
+        unknowns, free = self.unknowns, self._layers.fixed["width_factor"]
+        if not np.isnan(free).any():
+            return
+        loose = self._at_widths(free, end)
+        self._widths = self._layers.weigh_widths(self.draft, loose.unknowns, loose._losses[0][1].covariance())
+        self.draft = self._layers.with_likeliest(self._widths, self.draft)
+        self._layers = layers = Layers.of(self.draft, self._measured)
+        unknowns.nominal_mhz, unknowns.fixed["width_factor"] = layers.nominal_mhz, np.ones(len(free))
+        unknowns.shared[unknowns.width_places(self._widths.carriers)] = 0
 
     def refine(self, end: int, rounds: int, advance: Callable[[], None]) -> None:
         """On the periods before `end`. A small network gets more rounds while its values still move."""
@@ -72,6 +86,8 @@ class Fitting:
             if number >= rounds and abs(self._offsets_db() - self._probed_db[-1]).mean() < _SETTLED_DB:
                 break
             self._probe(end)
+            if len(self._probes) == 1:  # Uncorrected, the surrogate's own error passes for a width.
+                self._settle_widths(end)
             self._minimise(end)
             if number < rounds:
                 advance()
@@ -133,6 +149,8 @@ class Fitting:
             evidence = replace(evidence, weight=evidence.weight * (len(known) / len(periods)) ** 0.5)
             for block in blocks:
                 loss = Loss(self.unknowns, evidence, block, shared=block is joint)
+                if self._probes and measured.load_by_hour is not None:
+                    loss.fit_hours()
                 least.append(loss.minimise())
                 self._losses.append((block, loss))
         # Where PRB use is blank, the neighbours' load is what the fit expects.
@@ -213,8 +231,8 @@ class Fitting:
             measured.filled_mbps, cells, np.interp(known_mbps, *curve.T), self._played.served_by
         )
 
-    def plausible(self, count: int) -> list[Values]:
-        """Other values that the counters allow, in opposite pairs."""
+    def plausible(self, count: int) -> Plausible:
+        """Other values that the counters allow, in opposite pairs, and other widths."""
         rng, unknowns = np.random.default_rng(0), self.unknowns
         shared, own = (
             np.zeros((count // 2, *unknowns.shared.shape)),
@@ -223,11 +241,31 @@ class Fitting:
         for number, (cells, loss) in enumerate(self._losses):
             moved, own[:, cells] = loss.split(loss.draw_changes(rng, count // 2))
             shared = shared if number else moved
-        return [
+        values = [
             unknowns.values(None, unknowns.shared + sign * shared[n], unknowns.own + sign * own[n])
             for n in range(count // 2)
             for sign in (1, -1)
         ]
+        present_mhz, end = self.draft.cells["bandwidth_mhz"].to_numpy(), len(self._measured.times)
+        mhz = np.tile(present_mhz, (count, 1))
+        if self._widths:
+            mhz = self._layers.by_cell(self._widths, self._widths.spread_mhz(count), self.draft)
+            # A twin changes all the cells of a carrier that have one width, so all must be in doubt.
+            carrier = self._layers.carrier
+            mhz = np.where(np.isin(carrier, carrier[~self.draft.guessed_widths]), present_mhz, mhz)
+        factors, twin = np.unique(mhz / present_mhz, axis=0, return_inverse=True)
+        refits = [
+            (self if (one == 1).all() else self._at_widths(one, end)).unknowns.values() for one in factors
+        ]
+        return Plausible(values, mhz, [refits[n] for n in twin.ravel()])
+
+    def _at_widths(self, width_factor: Floats, end: int) -> Self:
+        """A copy, fitted anew. Cells beyond those that are fitted together follow their carriers."""
+        other = copy(self)
+        other.unknowns = deepcopy(self.unknowns)
+        other.unknowns.fixed["width_factor"] = width_factor
+        other._minimise(end, joint_only=True)
+        return other
 
 
 def _spread_by_load(measured: Measured, periods: Indices, most: int) -> Indices:

@@ -8,15 +8,17 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from celltwin.common.arrays import Floats, Indices
-from celltwin.data.bands import LTE_PRBS_BY_BANDWIDTH_MHZ
-from celltwin.lab.calibration.cells import GUESSED, OPEN_WIDTHS
+from celltwin.lab.calibration.cells import OPEN_WIDTHS
 from celltwin.lab.calibration.measured import Measured
 from celltwin.lab.calibration.model import Draft
-from celltwin.lab.calibration.surrogate import Values
+from celltwin.lab.calibration.priors import PRIORS, Unknowns
+from celltwin.lab.calibration.widths import Widths
 from celltwin.twin.layout import Layout
 
 _INTERFERERS = 6
 _USUAL_AGGREGATING_SHARE = 0.5
+_VAGUE = 0.05
+"""So much of a width's prior stays, for a carrier of which the counters say nothing."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,8 @@ class Layers:
         nr = np.array([band.air.nr for band in bands])
         share = np.nan_to_num(measured.aggregating_share, nan=_USUAL_AGGREGATING_SHARE).clip(0.02, 0.9)
         share *= (np.bincount(measured.sector)[measured.sector] > 1) & ~nr
-        guessed = np.array(["bandwidth_mhz" in marks.split() for marks in draft.cells[GUESSED]])
         fixed = {name: np.full(len(rows), value) for name, value in draft.given_values().items()}
-        fixed["width_factor"] = np.where(guessed & draft.cells.attrs[OPEN_WIDTHS] & ~nr, np.nan, 1)
+        fixed["width_factor"] = np.where(draft.guessed_widths & ~nr, np.nan, 1)
         return cls(
             carrier,
             np.array([b.bandwidth_mhz * b.air.downlink_share * (b.air.layers / 2) ** 0.7 for b in bands]),
@@ -52,15 +53,31 @@ class Layers:
             fixed,
         )
 
-    def with_widths(self, draft: Draft, values: Values) -> Draft:
-        widths_mhz = np.array(list(LTE_PRBS_BY_BANDWIDTH_MHZ)[1:])  # 1.4 MHz is rare.
-        cells = draft.cells.copy()
-        wanted_mhz = cells["bandwidth_mhz"].to_numpy() * values.width_factor
-        nearest_mhz = widths_mhz[abs(np.log(wanted_mhz[:, None] / widths_mhz)).argmin(axis=1)]
-        cells["bandwidth_mhz"] = np.where(
-            np.isnan(self.fixed["width_factor"]), nearest_mhz, cells["bandwidth_mhz"]
+    def weigh_widths(self, draft: Draft, unknowns: Unknowns, covariance: Floats) -> Widths:
+        """From a fit in which they were free. Its prior around the first guess is taken out again."""
+        cells = np.flatnonzero(np.isnan(self.fixed["width_factor"]))
+        carriers, first = np.unique(self.carrier[cells], return_index=True)
+        places, rows = unknowns.width_places(carriers), draft.cells.iloc[cells[first]]
+        sharpness, spread = np.linalg.inv(covariance[np.ix_(places, places)]), PRIORS["width_factor"].carrier
+        alone = np.linalg.inv(sharpness - (1 - _VAGUE) * np.eye(len(places)))
+        fitted_mhz = rows["bandwidth_mhz"].to_numpy() * np.exp(
+            spread * alone @ sharpness @ unknowns.shared[places]
         )
-        return replace(draft, cells=cells)
+        return Widths.weighed(carriers, rows["frequency_mhz"].to_numpy(), fitted_mhz, spread**2 * alone)
+
+    def by_cell(self, widths: Widths, mhz: Floats, draft: Draft) -> Floats:
+        """From [..., carrier of `widths`] to [..., cell]. A width that was not guessed stays."""
+        by_carrier = np.zeros((*mhz.shape[:-1], self.carrier.max() + 1))
+        by_carrier[..., widths.carriers] = mhz
+        return np.where(
+            np.isnan(self.fixed["width_factor"]), by_carrier[..., self.carrier], draft.cells["bandwidth_mhz"]
+        )
+
+    def with_likeliest(self, widths: Widths, draft: Draft) -> Draft:
+        """A guess that the user's file gives stays too."""
+        likeliest_mhz = self.by_cell(widths, widths.choices_mhz[0], draft)
+        mhz = np.where(draft.cells.attrs[OPEN_WIDTHS], likeliest_mhz, draft.cells["bandwidth_mhz"])
+        return replace(draft, cells=draft.cells.assign(bandwidth_mhz=mhz))
 
 
 def _interferers(layout: Layout, rows: Indices) -> csr_array:

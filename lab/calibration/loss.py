@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 from celltwin.common.arrays import Floats, Indices
-from celltwin.lab.calibration.priors import Unknowns
+from celltwin.lab.calibration.priors import CELL_HOURS, SECTOR_HOURS, Unknowns
 from celltwin.lab.calibration.surrogate import Correction, Load, Surrogate, Values
 
 _PRB_ERROR, _PRB_ERROR_OF_LOAD, _THROUGHPUT_ERROR, _CQI_ERROR = 0.008, 0.07, 0.08, 1.5
@@ -130,6 +130,32 @@ class Loss:
         ).x
         self._unknowns.shared, self._unknowns.own[self._cells] = self.split(self.start)
         return self._value(self.start)
+
+    def fit_hours(self) -> None:
+        """One Gauss-Newton step for each cell's own daily swing, which would treble the others' unknowns."""
+        unknowns, load = self._unknowns, self._evidence.load
+        values, steps = (
+            unknowns.values(self._cells),
+            np.zeros((1 + max(map(len, self._sectors)), len(self._cells))),
+        )
+        for own in self._sectors:
+            steps[1 + np.arange(len(own)), own] = _STEP
+        errors = self._evidence.errors(replace(values, users_db=values.users_db + steps))
+        slopes, weight = (errors[1:] - errors[0]) / _STEP, self._weight / np.sqrt(1 + errors[0] ** 2)
+        shapes = np.tile(unknowns.hour_shapes[:, load.hour[:: len(load.hour) // len(self._evidence.day)]], 3)
+        for own in self._sectors:
+            waves = unknowns.own_hours[self._cells[own]].ravel()
+            local = (slopes[: len(own), None, own] * shapes[:, None]).reshape(len(waves), -1)
+            usual = np.linalg.inv(SECTOR_HOURS**2 + CELL_HOURS**2 * np.eye(len(own)))
+            usual, weighted = np.kron(usual, np.eye(len(shapes))), local * weight[own].ravel()
+            waves -= np.linalg.solve(
+                weighted @ local.T + usual, weighted @ errors[0, own].ravel() + usual @ waves
+            )
+            unknowns.own_hours[self._cells[own]] = waves.reshape(len(own), -1)
+
+    def covariance(self) -> Floats:
+        """Of the unknowns, around the best values."""
+        return np.linalg.inv(self._linearised(self.start.tobytes())[1])
 
     def draw_changes(self, rng: np.random.Generator, count: int) -> Floats:
         """How far the best values might move, on other days like these and with other usual values."""

@@ -1,6 +1,6 @@
 """The scenario that a calibration makes of a network's cells and the fitted values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import hadamard
 
 from celltwin.common.arrays import Floats, Mask, Times
 from celltwin.common.errors import InputError
 from celltwin.common.times import HOUR_MS
 from celltwin.data.tidy import write_table
-from celltwin.lab.calibration.cells import COLUMNS, GUESSED, MOBILITY
+from celltwin.lab.calibration.cells import COLUMNS, GUESSED, MOBILITY, USERS_SHARE_OF_SPACING
 from celltwin.lab.calibration.measured import Measured
 from celltwin.lab.calibration.shares import hourly_shares, recency
 from celltwin.lab.calibration.shutdowns import shutdowns
 from celltwin.lab.calibration.surrogate import Values
+from celltwin.lab.calibration.widths import LOW_BAND_MHZ
 from celltwin.twin.layout import Layout, lay_out
 from celltwin.twin.loader import load_scenario, with_overrides
-from celltwin.twin.scenario import FORMAT_VERSION, Scenario
+from celltwin.twin.propagation import antenna_gain_db
+from celltwin.twin.scenario import FORMAT_VERSION, Antenna, Scenario
 from celltwin.twin.settings import MOST_AGGREGATED, RSRP_HIGH_DBM
 from celltwin.twin.units import format_span
 
@@ -30,10 +31,8 @@ SITES, DEMAND, TWINS = "sites.csv", "demand.csv", "twins.csv"
 _FILES_PER_SESSION, _READING_S, _USUAL_CONNECTION_S, _USUAL_FILE_MB = 2, 8.0, 30.0, 1.0
 _FILE_RANGE_MB = (0.1, 50.0)
 _UES_PER_CONNECTED, _FEWEST_UES, _MOST_UES, _MOST_IN_ALL = 6, 200, 1000, 100_000
-_VIDEO_SHARE, _VIDEO_SHARE_SPREAD = 0.7, 0.2
-_WALLS_DB, _TWIN_NOISE_DB = 15.0, 0.3
-_RSRP_SPREAD_DB, _GUESSED_WIDTH_DB = 6.0, 3.0
-_LOW_BAND_MHZ = 1000
+_VIDEO_SHARE = 0.7
+_WALLS_DB, RSRP_SPREAD_DB = 15.0, 6.0
 _GIVEN = {"idle_interference": "link", "throughput_factor": "settings"}
 """The fitted values that --set may give instead, and their tables."""
 _OF_CELLS = ("overhead", "peak_rate_mbps", "quality_offset_db")
@@ -92,7 +91,7 @@ class Draft:
             "network": {
                 "sites": SITES,
                 "map_resolution_m": float(np.clip(round(np.median(layout.spacing_m) / 25), 20, 1000)),
-                "planned_walls_db": _WALLS_DB,
+                "planned_walls_db": _planned_walls_db(layout),
             },
             # Shadowing that sites mostly share spreads RSRP as usual, and leaves users in their sectors.
             "propagation": {"site_correlation": 0.9},
@@ -130,14 +129,11 @@ class Draft:
         for number, band in enumerate(layout.bands):
             own = tables[band.name] = Raw()
             if len(layout.bands) > 1:
-                low = band.frequency_mhz < _LOW_BAND_MHZ
+                low = band.frequency_mhz < LOW_BAND_MHZ
                 own["reselection_priority"] = 6 if band.air.nr else 5 if number == first else 4 - low
-            if self._aggregates(values).any() and not values.secondary[carrier == number].any():
+            if aggregates(values).any() and not values.secondary[carrier == number].any():
                 own["secondary_threshold_dbm"] = RSRP_HIGH_DBM
         return tables
-
-    def _aggregates(self, values: Values) -> Mask:
-        return (values.aggregating_share > 0) & values.secondary.any()
 
     def _cells(self, values: Values) -> Raw:
         fitted = values.overhead, values.peak_rate_mbps, values.cell_db
@@ -159,7 +155,7 @@ class Draft:
             _file_mb(measured, end, connection_s, counts),
         )
         groups = {}
-        for c, (name, aggregates) in enumerate(zip(self.names, self._aggregates(values), strict=True)):
+        for c, (name, aggregating) in enumerate(zip(self.names, aggregates(values), strict=True)):
             plan = layout.plans[layout.cell_index[name]]
             groups[name] = {
                 "per_sector": int(counts[c]),
@@ -178,63 +174,39 @@ class Draft:
                 "video_mbps": _rounded(values.video_mbps[c]),
             }
             if values.hour_db.any():
-                groups[name]["hourly_offset_db"] = values.hour_db.round(2).tolist()
-            if aggregates:
+                groups[name]["hourly_offset_db"] = values.hour_db[c].round(2).tolist()
+            if aggregating:
                 groups[name]["max_carriers"] = MOST_AGGREGATED
                 groups[name]["aggregating_share"] = _rounded(values.aggregating_share[c])
         return groups
 
-    def write_twins(self, best: Values, others: Sequence[Values]) -> None:
-        """How each plausible twin differs from the best. What no counter tells varies too, in pairs."""
-        pairs, parts = len(others) // 2, []
-        # Orthogonal signs, so that among so few twins one doubt neither hides nor doubles another.
-        signs = np.kron(hadamard(4)[np.arange(pairs) % 4], [[1], [-1]])
-        noise = np.kron(np.random.default_rng(1).standard_normal((pairs, len(self.names))), [[1], [-1]])
-        # Walls that the noise figure makes up for move RSRP, and leave SINR as it was fitted.
-        given = with_overrides({}, self.overrides).get("propagation", {})
-        planned = "penetration_db" not in given and given.get("model", "macro") == "macro"
-        rsrp_db = _RSRP_SPREAD_DB * planned
-        # If a width is wrong, the fit credits users with what is their carrier's, unless they use others too.
-        guessed = np.array(["bandwidth_mhz" in marks.split() for marks in self.cells[GUESSED]])
-        width_db = _GUESSED_WIDTH_DB * guessed * (1 - best.aggregating_share * self._aggregates(best))
-        carrier = pd.factorize(self.cells["band"])[0]
-        for number, (own, sign, own_noise) in enumerate(zip(others, signs, noise, strict=True), 1):
-            cells, groups, nobody = ("cells", self.names), ("ues", self.names), [""]
-            traded_db = width_db * sign[3 - carrier % 4]
-            cell_db = own.cell_db + traded_db + _TWIN_NOISE_DB * own_noise
-            shifts = [
-                (*cells, "quality_offset_db", cell_db - best.cell_db),
-                (*cells, "overhead", own.overhead - best.overhead),
-                (*groups, "quality_offset_db", own.users_db - traded_db - best.users_db),
-                (*groups, "aggregating_share", own.aggregating_share - best.aggregating_share),
-                (*groups, "video_share", _VIDEO_SHARE_SPREAD * sign[0]),
-                ("network", nobody, "planned_walls_db", rsrp_db * sign[2]),
-                ("propagation", nobody, "penetration_db", rsrp_db * sign[2]),  # If a study gives it.
-                ("link", nobody, "noise_figure_db", -rsrp_db * sign[2]),
-                ("link", nobody, "idle_interference", (own.idle_interference - best.idle_interference)[0]),
-            ]
-            factors = [
-                (*cells, "peak_rate_mbps", own.peak_rate_mbps / best.peak_rate_mbps),
-                (*groups, "video_mbps", own.video_mbps / best.video_mbps),
-                (
-                    "settings",
-                    nobody,
-                    "throughput_factor",
-                    (own.throughput_factor / best.throughput_factor)[0],
-                ),
-            ]
-            for column, rows in (("shift", shifts), ("factor", factors)):
-                for table, names, key, change in rows:
-                    row = {
-                        "twin": number,
-                        "table": table,
-                        "name": names,
-                        "key": key,
-                        "factor": 1.0,
-                        "shift": 0.0,
-                    }
-                    parts.append(pd.DataFrame(row | {column: np.round(change, 4)}))
-        write_table(pd.concat(parts), self.folder / TWINS)
+    @property
+    def guessed_widths(self) -> Mask:
+        return np.array(["bandwidth_mhz" in marks.split() for marks in self.cells[GUESSED]])
+
+    def guessed_mhz(self) -> dict[str, float]:
+        """By carrier."""
+        layout = self.layout()
+        bands = [
+            layout.plans[layout.cell_index[name]].band for name in np.array(self.names)[self.guessed_widths]
+        ]
+        return {band.name: band.bandwidth_mhz for band in bands}
+
+
+def aggregates(values: Values) -> Mask:
+    return (values.aggregating_share > 0) & values.secondary.any()
+
+
+def _planned_walls_db(layout: Layout) -> float:
+    """Less what a guessed tilt takes from the average user, or close sites would have the worse coverage."""
+    seen_deg = np.degrees(
+        np.arctan(layout.height_m / (USERS_SHARE_OF_SPACING * layout.spacing_m[layout.site]))
+    )
+    aimed_db, tilted_db = (
+        antenna_gain_db(Antenna(), 0 * seen_deg, seen_deg, deg) for deg in (seen_deg, layout.usual_tilt_deg)
+    )
+    guessed = ["tilt_deg" not in plan.settings for plan in layout.plans]
+    return round(max(_WALLS_DB - float(np.median((aimed_db - tilted_db) * guessed)), RSRP_SPREAD_DB), 1)
 
 
 def _file_mb(measured: Measured, end: int, connection_s: float, counts: Floats) -> Floats:

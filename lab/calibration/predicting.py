@@ -74,9 +74,9 @@ def predict(
 
     inputs = [table, *(folder / name for name in (calibrating.FILE, calibrating.SCENARIO))]
     with output_folder(out, [FILE], overwrite=overwrite, inputs=inputs) if out else nullcontext() as work:
-        # Each twin has a radio map of its own, which a large network waits for.
+        # Each twin has tables of its own, which a large network waits for.
         count = min(count_twins(scenario), 2) if len(sector) > _MANY_CELLS else count_twins(scenario)
-        twins = [plausible_twin(scenario, number + 1) for number in range(count)] or [scenario]
+        twins = [plausible_twin(scenario, number + 1, unseen=False) for number in range(count)] or [scenario]
         unit, files = sector if given == "sector" else np.arange(len(sector)), _FILES_A_POINT * listed.sum()
         with progress("Predicting", len(twins) + 1) as advance:
             runs = simulate(scenario, twins, told, unit, min(files, _MOST_FILES), advance)

@@ -42,6 +42,8 @@ _HOUR_SHAPES = np.array(
         for wave in (np.sin, np.cos)
     ]
 )
+SECTOR_HOURS, CELL_HOURS = 1.0, 1.0
+"""How much of that a sector's users and a cell's have of their own, beside the network's."""
 OF_CELLS = [name for name, prior in PRIORS.items() if prior.cell]
 
 
@@ -65,15 +67,20 @@ class Unknowns:
         for name, prior in PRIORS.items():
             self._places[name] = size, size + bool(prior.network)
             size += bool(prior.network) + carriers * bool(prior.carrier)
-        self._hour_shapes = 0 * _HOUR_SHAPES
+        self.hour_shapes = 0 * _HOUR_SHAPES
         if self.load_by_hour is not None:
             # What rises and falls with the load is put down to the load, or growth would be misjudged.
             swing = self.load_by_hour - self.load_by_hour.mean()
-            self._hour_shapes = _HOUR_SHAPES - np.outer(_HOUR_SHAPES @ swing, swing) / (swing @ swing + 1e-12)
+            self.hour_shapes = _HOUR_SHAPES - np.outer(_HOUR_SHAPES @ swing, swing) / (swing @ swing + 1e-12)
         self.shared, self.own = (
             np.zeros(size + _HOUR_SHAPES.shape[0]),
             np.zeros((len(self.carrier), len(OF_CELLS))),
         )
+        self.own_hours = np.zeros((len(self.carrier), len(_HOUR_SHAPES)))
+
+    def width_places(self, carriers: Indices) -> Indices:
+        """In `shared`."""
+        return self._places["width_factor"][1] + carriers
 
     def values(
         self, cells: Indices | None = None, shared: Floats | None = None, own: Floats | None = None
@@ -106,4 +113,5 @@ class Unknowns:
         }
         for name, given in self.fixed.items():
             free[name] = np.where(np.isnan(given[cells]), free[name], given[cells])
-        return Values(**free, hour_db=shared[..., -len(_HOUR_SHAPES) :] @ self._hour_shapes)
+        waves = shared[..., None, -len(_HOUR_SHAPES) :] + self.own_hours[cells]
+        return Values(**free, hour_db=waves @ self.hour_shapes)

@@ -16,6 +16,7 @@ _FULL_LOAD_DB, _DB_SLOPE, _BIT_PER_HZ = 0.3, 0.5, 1.5
 _LEAST_SLACK, _KNEE, _RELIEF, _RELIEF_RATE = 0.035, 13, 0.27, 0.07
 _FASTER, _VIDEO_FLOOR, _BURST_S_PER_MBIT, _LENT = 1.85, 1.35, 0.004, 0.5
 _CQI_PER_DB, _TURNS = 0.45, 6
+_VIDEO_MBPS, _VIDEO_POWER = 2.0, 0.55
 _MIDDLE, _OWN_RIDGE, _CARRIER_RIDGE = 0.4, np.diag([0.3, 0.5, 1, 1]), np.diag([0.01, 0.02, 0.02, 0.02])
 
 
@@ -35,7 +36,7 @@ class Values:
     video_mbps: Floats
     throughput_factor: Floats
     hour_db: Floats
-    """[..., hour of the day], for all users. They are indoors in the evening, for one thing."""
+    """[..., cell, hour of the day], for its users. They are indoors in the evening, for one thing."""
     cqi_offset: Floats
     """Vendors average CQI in their own ways, so only its differences count."""
 
@@ -97,15 +98,17 @@ class Surrogate:
     def __init__(self, values: Values, load: Load) -> None:
         self._own = own = Values(*(one[..., None] for one in vars(values).values()))
         self._load, self._same = load, (load.sector[:, None] == np.unique(load.sector)).astype(float)
+        # Not all of a slow cell's users back off, so it gains less than in proportion to the rate of video.
+        self._video_mbps = _VIDEO_MBPS * (own.video_mbps / _VIDEO_MBPS) ** _VIDEO_POWER
         self._secondary = own.secondary * load.on
         self._pooled_mbps = own.aggregating_share * load.carried_mbps
         heard = own.idle_interference + (1 - own.idle_interference) * load.neighbours
         self._cell_db = _FULL_LOAD_DB + load.gain_db[:, None] + own.cell_db - 10 * np.log10(heard)
-        self._cell_db = self._cell_db + values.hour_db[..., None, load.hour]
-        pooled_db = self._in_sector(self._pooled_mbps * own.users_db) / self._in_sector(
+        self._users_db = own.users_db + values.hour_db[..., load.hour]
+        pooled_db = self._in_sector(self._pooled_mbps * self._users_db) / self._in_sector(
             self._pooled_mbps + 1e-9
         )
-        self._own_mbps, self._shared_mbps = map(self._capacity_mbps, (own.users_db, pooled_db))
+        self._own_mbps, self._shared_mbps = map(self._capacity_mbps, (self._users_db, pooled_db))
 
     def _in_sector(self, values: Floats) -> Floats:
         if self._same.shape[1] == 1:
@@ -133,7 +136,7 @@ class Surrogate:
             wanted = link_mbps * (guests + (1 - self._secondary) * users / self._own_mbps)
             pooled = pooled + (wanted - pooled) / (1 + wanted / slack * 0.7) if turn else wanted
         # The slowest users back off first, which leaves the cell more efficient.
-        share, video_mbps = self._own.aggregating_share, self._own.video_mbps
+        share, video_mbps = self._own.aggregating_share, self._video_mbps
         user_mbps = link_mbps + share * (self._with_secondaries(link_mbps) - link_mbps)
         load = (alone + pooled) / (1 + _RELIEF * video_mbps / (video_mbps + _RELIEF_RATE * user_mbps))
         return load / (1 + load**_KNEE) ** (1 / _KNEE)
@@ -142,7 +145,7 @@ class Surrogate:
         """Of each cell's own users, before the export's factor."""
         own, share = self._own, self._own.aggregating_share
         reach_mbps = self._own_mbps + share * (self._with_secondaries(self._own_mbps) - self._own_mbps)
-        slack = 1 - data_load + _VIDEO_FLOOR * own.video_mbps / (reach_mbps + own.video_mbps)
+        slack = 1 - data_load + _VIDEO_FLOOR * self._video_mbps / (reach_mbps + self._video_mbps)
 
         def link_mbps(capacity_mbps: Floats) -> Floats:
             # Users with a peak rate are as a queue with several servers (Sakasegawa, 1977).
@@ -155,4 +158,4 @@ class Surrogate:
         return 1 / ((1 - share) / alone_mbps + share / joint_mbps + _BURST_S_PER_MBIT)
 
     def cqi(self) -> Floats:
-        return self._own.cqi_offset + _CQI_PER_DB * (self._cell_db + self._own.users_db)
+        return self._own.cqi_offset + _CQI_PER_DB * (self._cell_db + self._users_db)

@@ -16,6 +16,7 @@ Touch = tuple[str, str]
 
 GOOD_PART = 0.25
 OF_CONTROLLED = frozenset({"t_min_mbps", "t_std_mbps"})
+_SWITCHES = ("on", "sleep")
 _THROUGHPUT = "user_throughput_mbps"
 # No cell has a part in these KPIs, so the nearest that can be split stands in.
 _STAND_INS = {"user_p5_mbps": _THROUGHPUT, "unserved_mb": "dropped_mb"}
@@ -54,7 +55,7 @@ def doubts_about(
     `decided` says that the interval of the difference in `kpi` leaves out zero.
     """
     fits = first.scenario.fit, other.scenario.fit
-    if not any(fit.unexplained or fit.assumed for fit in fits):
+    if not any(fit.unexplained or fit.assumed or fit.guessed_mhz for fit in fits):
         return []
     before, after = resolve_scenario(first.scenario), resolve_scenario(other.scenario)
     sector_of = {plan.name: plan.sector for own in (before, after) for plan in own.layout.plans}
@@ -83,7 +84,23 @@ def doubts_about(
     if assumed := sorted(settings & {name for fit in fits for name in fit.assumed}):
         values = "value was" if len(assumed) == 1 else "values were"
         doubts.append(f"{start} {', '.join(assumed)}, whose present {values} assumed.")
+    if carriers := sorted(
+        _reshaped(before, after, touches) & {name for fit in fits for name in fit.guessed_mhz}
+    ):
+        doubts.append(f"{start} the present width of {some(carriers)}, which was guessed.")
     return doubts
+
+
+def _reshaped(before: ResolvedScenario, after: ResolvedScenario, touches: set[Touch]) -> set[str]:
+    """The carriers that change their width, and all those of a sector that gains or loses one."""
+    old, new = ({plan.name: plan for plan in own.layout.plans} for own in (before, after))
+    switched = {cell for cell, setting in touches if setting in _SWITCHES} | (old.keys() ^ new.keys())
+    sectors = {plan.sector for cell, plan in (old | new).items() if cell in switched}
+    return {
+        plan.band.name
+        for cell, plan in old.items()
+        if plan.sector in sectors or plan.band.bandwidth_mhz != new[cell].band.bandwidth_mhz
+    }
 
 
 def _changed(before: ResolvedScenario, after: ResolvedScenario) -> Iterator[Touch]:

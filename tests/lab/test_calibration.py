@@ -12,8 +12,10 @@ from celltwin.common.errors import InputError
 from celltwin.data.counters import read_counters
 from celltwin.lab.calibration.cells import describe_cells
 from celltwin.lab.calibration.naming import guess_from_names
+from celltwin.lab.calibration.widths import Widths
 from celltwin.twin.layout import lay_out
 from celltwin.twin.loader import load_scenario
+from celltwin.twin.plausible import plausible_twin
 
 
 def export(path, days=6):
@@ -65,6 +67,43 @@ def test_it_recovers_a_known_network_and_its_step(fitted):
     assert [(step["sector"], step["time"][:10]) for step in fitted.results["steps_in_shares"]] == [
         ("Mill-1", "2025-05-07")
     ]
+
+
+def test_twins_of_other_widths_carry_the_same_traffic_at_the_same_load(fitted):
+    evening = {"start": "2025-05-09T17:00:00", "duration": "1h", "training_window": "10min"}
+    scenario = load_scenario(fitted.scenario, evening)
+    twins = [plausible_twin(scenario, number) for number in range(1, 9)]
+    total_mhz = [lay_out(one).cells["bandwidth_mhz"].sum() for one in twins]
+    assert min(total_mhz) <= 0.75 * max(total_mhz)
+    best, narrowest = (
+        lab.run(one).kpis["prb_utilisation"] for one in (scenario, twins[np.argmin(total_mhz)])
+    )
+    assert narrowest == pytest.approx(best, rel=0.15)
+
+
+def test_close_sites_have_the_coverage_of_distant_ones(fitted):
+    """Or twins with thicker walls would push their users to a low band."""
+    close = tomllib.loads(fitted.scenario.read_text())["network"]["planned_walls_db"]
+    below_deg = 14.9 - np.degrees(np.arctan(32 / (0.38 * 500)))
+    assert close == pytest.approx(15 - 12 * (below_deg / 10) ** 2, abs=0.1)  # TR 36.814's vertical pattern
+
+
+def test_a_carrier_that_seems_over_20_mhz_holds_the_others_down():
+    def likeliest(*fitted_mhz):
+        together = np.full((2, 2), 0.25**2)
+        return Widths.weighed(np.arange(2), np.full(2, 1800), np.array(fitted_mhz), together).choices_mhz[0]
+
+    assert list(likeliest(40, 19)) == [20, 10] and list(likeliest(20, 19)) == [20, 20]
+
+
+def test_a_sectors_own_daily_swing_is_fitted(tmp_path):
+    table = pd.read_csv(export(tmp_path / "export.csv", days=3), parse_dates=["time"])
+    worse = table["cell"].isin(["Mill_2", "Mill_5"]) & table["time"].dt.hour.between(9, 12)
+    table.loc[worse, "prb_utilisation"] *= 1.3
+    table.loc[worse, "user_throughput_mbps"] /= 1.5
+    table.to_csv(tmp_path / "export.csv", index=False)
+    groups = load_scenario(lab.calibrate(tmp_path / "export.csv", out=tmp_path / "fit").scenario).ues
+    assert groups["Mill_2"].hourly_offset_db[10] < groups["Mill_3"].hourly_offset_db[10] - 1
 
 
 def test_its_scenario_runs_and_says_what_was_guessed(fitted, chromium):

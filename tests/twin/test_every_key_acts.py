@@ -298,7 +298,7 @@ NOT_OF_THE_NETWORK = {
     # These say what a controller may do and what follows its loss, which tests/bridge covers.
     *("roles.balancer.settings", "roles.balancer.on_loss", "roles.balancer.required"),
     # These act on studies and not on a run, which test_plausible.py and tests/lab cover.
-    *("fit.twins", "fit.unexplained", "fit.assumed"),
+    *("fit.twins", "fit.unexplained", "fit.assumed", "fit.guessed_mhz", "fit.instead_mhz"),
 }
 ONE_CARRIER = {"carriers.high": False}
 TWO_D, NO_SHADOWS = {"antenna.model": "2d"}, {"propagation.shadowing_db": 0}

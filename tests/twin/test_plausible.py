@@ -8,6 +8,7 @@ import pytest
 
 from celltwin import lab
 from celltwin.common.errors import InputError
+from celltwin.twin.layout import lay_out
 from celltwin.twin.loader import dump_scenario, load_scenario
 from celltwin.twin.plausible import _TABLES, _keys_of, count_twins, plausible_twin
 
@@ -48,6 +49,42 @@ def test_it_lies_on_top_of_the_users_changes(load):
     changes["carriers.L2000"] = {"frequency_mhz": 2000, "bandwidth_mhz": 5}
     twin = plausible_twin(load("1,settings,,tx_power_dbm,1,-3\n1,ues,a,camping.b,2,0\n", changes), 1)
     assert (twin.settings.tx_power_dbm, twin.ues["a"].camping) == (27, {"b": 2, "L2000": 1})
+
+
+def test_a_twins_width_replaces_the_guess_and_never_one_that_the_user_gives(tmp_path):
+    rows = "1,carriers,low,bandwidth_mhz,0.5,0,width\n1,link,,noise_figure_db,1,2,\n"
+    (tmp_path / "twins.csv").write_text(HEADER.replace("\n", ",unseen\n") + rows)
+    (tmp_path / "sites.csv").write_text(
+        "cell,site,x_m,y_m,azimuth_deg,band,frequency_mhz,bandwidth_mhz\n"
+        "guessed,A,0,0,0,low,800,10\nedited,A,0,0,120,low,800,15\nother,A,0,0,0,high,1800,10\n"
+    )
+    raw = {"network": {"sites": "sites.csv"}, "fit": {"twins": "twins.csv", "guessed_mhz": {"low": 10}}}
+
+    def twin(overrides=None, **options):
+        own = plausible_twin(load_scenario(raw, overrides, folder=tmp_path), 1, **options)
+        widths = lay_out(own).cells.set_index("cell")["bandwidth_mhz"]
+        return *widths[["guessed", "edited", "other"]], own.link.noise_figure_db
+
+    assert twin() == (5, 15, 10, 11) and twin(unseen=False) == (10, 15, 10, 11)
+    assert twin({"carriers.low.bandwidth_mhz": 10}) == (10, 10, 10, 11)
+
+
+@pytest.mark.parametrize(
+    ("variant", "named"),
+    [
+        ({"carriers.low.bandwidth_mhz": 20}, True),
+        ({"cells.S1-2-high.on": False}, True),
+        ({"carriers.high.bandwidth_mhz": 20}, False),
+        ({"demand.scale": 2}, False),
+    ],
+)
+def test_a_verdict_says_if_it_rests_on_a_guessed_width(variant, named):
+    carriers = {
+        name: {"frequency_mhz": mhz, "bandwidth_mhz": 10} for name, mhz in (("low", 800), ("high", 1800))
+    }
+    scenario = BASE | {"fidelity": "flow", "carriers": carriers, "fit": {"guessed_mhz": {"low": 10}}}
+    verdict = lab.compare(scenario, variants=[variant], seeds=2, jobs=0).verdict
+    assert ("the present width of low, which was guessed" in verdict) == named
 
 
 def test_what_the_scenario_lacks_is_passed_over(load):

@@ -89,6 +89,10 @@ class Fit(Section):
     """Cells whose counters the twin does not explain. A verdict that rests on one says so."""
     assumed: Annotated[Names, AfterValidator(_of_cells)] = []
     """Cell settings whose present values were assumed. A verdict that rests on one says so."""
+    guessed_mhz: dict[str, Annotated[float, Field(gt=0, le=100)]] = {}
+    """The site table's widths that are guesses, by carrier. A verdict that rests on one says so."""
+    instead_mhz: dict[str, Annotated[float, Field(gt=0, le=100)]] = {}
+    """Widths that take the place of those guesses. A plausible twin fills it in."""
 
 
 class Input(Section):
