@@ -13,7 +13,7 @@ from celltwin.lab.calibration import scores
 from celltwin.lab.calibration.fitting import Fitting
 from celltwin.lab.calibration.measured import Kpis, Measured
 from celltwin.lab.calibration.playing import Stretch
-from celltwin.lab.calibration.prediction import Spread, pooled, sector_split, simulate
+from celltwin.lab.calibration.prediction import Spread, among_awake, pooled, sector_split, simulate
 from celltwin.twin.loader import load_scenario
 
 _FILES_A_POINT, _FEWEST_FILES_A_POINT, _MOST_FILES = 3000, 300, 4_000_000
@@ -48,6 +48,7 @@ def hold_out(fitting: Fitting, measured: Measured, advance: Callable[[], None], 
     raw = draft.raw(fitting.unknowns.values(), fitting.demand_mbps(split), split)
     scenario = load_scenario(raw, folder=draft.folder)
     share = sector_split(scenario, measured.cells, measured.hour[tested], measured.sector)
+    share = among_awake(scenario, measured.cells, share, measured.on[:, tested], measured.sector)
     starts = measured.times[tested] - np.timedelta64(stride // 2 * step_ms, "ms")
     told_mbps = measured.sector_mbps[:, tested][measured.sector] * share
     told = Stretch(measured.cells, starts, stride * step_ms, told_mbps, measured.on[:, tested])

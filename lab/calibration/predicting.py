@@ -17,7 +17,7 @@ from celltwin.data.tidy import write_table
 from celltwin.lab.calibration import calibrating
 from celltwin.lab.calibration.measured import Kpis, hours_of
 from celltwin.lab.calibration.playing import Stretch
-from celltwin.lab.calibration.prediction import Spread, pooled, sector_split, simulate
+from celltwin.lab.calibration.prediction import Spread, among_awake, pooled, sector_split, simulate
 from celltwin.lab.output.console import progress
 from celltwin.lab.output.folders import output_folder, read_json
 from celltwin.lab.refusals import check_overwrite
@@ -70,6 +70,7 @@ def predict(
     told, sector, listed = _told(scenario, counters, Path(table), period, notes)
     if given == "sector":
         share = sector_split(scenario, told.cells, hours_of(told.times), sector)
+        share = among_awake(scenario, told.cells, share, told.on, sector)
         told = replace(told, demand_mbps=_sums(told.demand_mbps, sector)[sector] * share)
 
     inputs = [table, *(folder / name for name in (calibrating.FILE, calibrating.SCENARIO))]

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from celltwin.common.arrays import Floats, Indices
+from celltwin.common.arrays import Floats, Indices, Mask
 from celltwin.lab.calibration.measured import Kpis
 from celltwin.lab.calibration.playing import Stretch, demand_for, play
+from celltwin.twin.resolved import resolve_scenario
 from celltwin.twin.scenario import Scenario
 
 LEVEL = 0.9
@@ -103,3 +104,19 @@ def sector_split(scenario: Scenario, cells: list[str], hour: Indices, sector: In
     sums = np.zeros((sector.max() + 1, len(hour)))
     np.add.at(sums, sector, mbps)
     return mbps / sums[sector]
+
+
+def among_awake(scenario: Scenario, cells: list[str], share: Floats, on: Mask, sector: Indices) -> Floats:
+    """The shares of cells that are off go to their sector's carriers of the highest priority that are on.
+
+    A sector's volume is what it carried, so it has none of those users who went to a neighbour.
+    """
+    resolved = resolve_scenario(scenario)
+    priority = resolved.values["reselection_priority"][[resolved.layout.cell_index[name] for name in cells]]
+
+    def in_sector(values: Floats, how: str = "sum") -> Floats:
+        return pd.DataFrame(values).groupby(sector).transform(how).to_numpy()
+
+    rank = np.where(on, priority[:, None], -1)
+    heirs = share * (rank == in_sector(rank, "max"))
+    return share * on + in_sector(share * ~on) * heirs / in_sector(heirs)
