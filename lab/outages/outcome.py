@@ -129,6 +129,7 @@ class Outage:
             f"Make the {count} change{'s' * (count > 1)} in {CHANGES}: on fresh seeds and the whole network, "
             + (f"that recovers {' and '.join(shares)}." if shares else "the gain is confirmed.")
             + f" It makes these worse: {'; '.join(worse)}." * bool(worse)
+            + " This rests on present values that were assumed." * bool(self.changes["old_assumed"].any())
         )
 
 

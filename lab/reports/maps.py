@@ -166,6 +166,8 @@ class _Masts:
 
     def on(self, title: str, marks: Sequence[Trace]) -> Figure:
         traces, settings = self._drawn()
+        for label in settings["annotations"]:
+            del label["bgcolor"]  # It would hide marks.
         return figure(title, [*traces, *marks], showlegend=True, **settings)
 
     def _drawn(self) -> tuple[list[Trace], dict[str, Any]]:

@@ -44,7 +44,7 @@ def _spans(table: pd.DataFrame, mean: str, high: str) -> list[str]:
     return [
         "+" * bool(middle > 0)
         + as_text(_short(middle))
-        + f" ± {as_text(_short(top - middle, 2))}" * bool(middle < top < math.inf)
+        + f" ± {as_text(_short(top - middle, 2))}" * bool(1e-9 < top - middle < math.inf)
         for middle, top in zip(table[mean], table[high], strict=True)
     ]
 
