@@ -25,7 +25,14 @@ class Camping:
         """Among equal priorities a site table's UEs spread by bandwidth. Or all would use the lowest band."""
         layout, population = self._resolved.layout, self._population
         prbs = self._by_sector(layout.prbs * layout.from_table).astype(np.float32)
-        return _picked(prbs[population.sector] * self._can_camp[population.group], self._draw)
+        usual = _picked(prbs[population.sector] * self._can_camp[population.group], self._draw)
+        if (new := np.array([plan.new for plan in layout.plans])).any() and not layout.from_table:
+            # Those that are not sent to a new cell stay on the lowest old band, even if it is lower still.
+            ues = np.flatnonzero(np.isin(population.sector, layout.sector[new]))
+            reach = self._by_sector(~new / np.array([plan.band.frequency_mhz for plan in layout.plans]))
+            reach = reach[population.sector[ues]] * self._options(ues)
+            usual[ues] = np.where(reach.any(axis=1), reach.argmax(axis=1), NONE)
+        return usual
 
     def own_carriers(self) -> Indices:
         """The one to which each UE gives top priority: its group's, unless its sector sends it elsewhere."""

@@ -29,6 +29,7 @@ Overrides = Mapping[str, Any] | Sequence[str] | None
 Raw = dict[str, Any]
 
 MOST_SCENARIO_BYTES = 50 * 10**6
+_KEY = re.compile(r'^(?:"[^"]*"|[^=])*')
 _TYPED = "--set"
 _START, _NORMALISE, _RETUNED = ("start",), ("demand", "normalise"), ("network", "retuned")
 _SINCE_VERSION_2 = ("fit", "sectors", "technology", "max_carriers")
@@ -131,7 +132,10 @@ def parse_overrides(overrides: Overrides) -> Raw:
     """Turns ["duration=2h", ...] into a dict."""
     if overrides is None or isinstance(overrides, Mapping):
         return dict(overrides or {})
-    pairs = [text.partition("=") for text in overrides]
+    # An = inside the key's quotes is part of a name.
+    pairs = [
+        (key, *text[len(key) :].partition("=")[1:]) for text in overrides for key in _KEY.findall(text)[:1]
+    ]
     for key, equals, _ in pairs:
         if not equals or not key.strip(". "):
             raise InputError(f"--set {key}: write KEY=VALUE, as in duration=2h.")

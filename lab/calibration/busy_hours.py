@@ -14,7 +14,7 @@ _MEDIAN_STEP_SD = 0.954  # The median distance between two normal draws.
 def busy_hours(measured: Measured) -> pd.DataFrame:
     """The hour of highest PRB use in the last two days, or the last week's median day if that is fuller.
 
-    So a weekend at the export's end hides no full cell. Days before a step in a sector's shares do not count.
+    So a weekend at the export's end hides no full cell. Older days count only since a step in the shares.
     """
     if measured.step_ms > HOUR_MS:
         return pd.DataFrame()
@@ -23,7 +23,8 @@ def busy_hours(measured: Measured) -> pd.DataFrame:
         round(HOUR_MS / measured.step_ms),
         round(DAY_MS / measured.step_ms),
     )
-    since = {step.sector: step.step for step in find_steps(measured, steps)}
+    two_days = steps - round(HELD_OUT_MS / measured.step_ms)
+    since = {step.sector: min(step.step, two_days) for step in find_steps(measured, steps)}
     days_ago, rows = (steps - 1 - np.arange(steps)) // day, []
     for c, name in enumerate(measured.cells):
         counters = {

@@ -50,5 +50,5 @@ def command(
         jobs=jobs,
         cluster=cluster,
     )
-    fixes = result.fixes.drop(columns=["variant", "confirmed_at_month"])
+    fixes = result.fixes.drop(columns=["with", "variant", "confirmed_at_month"])
     show_blocks([*[fixes] * bool(len(fixes)), result.verdict, *result.notes, f"Report: {out / REPORT}"])

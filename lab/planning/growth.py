@@ -89,6 +89,7 @@ def _from_history(resolved: ResolvedScenario, path: Path) -> Growth:
     usual, slowest, fastest = (f"{100 * math.expm1(12 * pace):.0f}" for pace in whole)
     note = f"{path.name} grows by {usual} % a year (95 % interval {slowest} to {fastest})."
     note += f" {named} sectors follow their own trends in it." if (named := sum(map(bool, own))) else ""
+    note += " So fast a trend is seldom more than new cells filling up." * bool(whole[0] * 12 > math.log(2))
     note += " In under two years, a season can pass for growth." * (blocks * block_months < 24)
     pace, slowest_pace, fastest_pace = np.array([trend or whole for trend in own]).T
     return Growth(pace, slowest_pace, fastest_pace, (note,))

@@ -8,6 +8,8 @@ import pandas as pd
 from celltwin.lab.planning.strain import Target
 from celltwin.twin.scenario import Scenario
 
+COSTS = "costs.csv"
+
 
 @dataclass
 class Plan:
@@ -20,7 +22,7 @@ class Plan:
     """Each sector's worst cell under the plan, in each month that was run, on fresh seeds."""
     costs: pd.DataFrame
     outlook: pd.DataFrame
-    """The network's KPIs in those months, with and without the plan."""
+    """The network's KPIs in those months, with and without the plan, on the same seeds."""
     scenario: Scenario
     """The network with all the fixes, at the last month's demand."""
     target: Target

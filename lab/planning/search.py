@@ -17,9 +17,11 @@ from celltwin.twin.population import Population
 from celltwin.twin.upgrades import retilts_deg
 
 _MOST_ROUNDS, _MOST_REBALANCINGS = 16, 3
-_MARGIN, _LEAST_GAIN, _UNEVEN, _SPARE_BELOW = 0.03, 0.02, 1.05, 0.9
+_MARGIN, _LEAST_GAIN, _UNEVEN, _SPARE_BELOW = 0.03, 0.03, 1.05, 0.9
+_OF_HOPED = 0.25
+"""Hardware that gives less than this share of its capacity's worth is not what the sector lacks."""
 _RETILT_DEG, _RETILT_REACH, _MOST_COVERAGE_LOST = 2.0, 1.15, 0.003
-_DAMPING, _LEAST_SHARE = 0.7, 0.01
+_TELLING_SHARE, _LEAST_MOVED, _A_WHILE_MONTHS = 0.15, 0.03, 4
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,10 @@ class SectorSearch:
     def __init__(self, built: Built, offers: Sequence[Offer], usable: dict[str, float], pace: float) -> None:
         self.first = self.built = built
         self.steps: list[Step] = []
+        self.beyond_help: list[int] = []
+        """The months in which nothing on offer made it hold."""
         self._offers, self._usable, self._pace = list(offers), usable, pace
+        self._most_share = {one.band.name: one.phones for one in offers if one.band and one.phones < 1}
         self._retilts_deg = [_RETILT_DEG, -_RETILT_DEG]
         self._trying: tuple[list[Step], Built, Reading, Offer | None] | None = None
         """The state before, and the fix that is added to it. Without one, the last fix is left out."""
@@ -61,12 +66,14 @@ class SectorSearch:
 
     def begin(self, month: int, last_month: int, reading: Reading) -> None:
         self._month, self._still_to_grow = month, math.exp(max(self._pace, 0) * (last_month - month))
+        self._in_a_while = min(math.exp(max(self._pace, 0) * _A_WHILE_MONTHS), self._still_to_grow)
         self._rebalancings, self._slope, self._may_spare = 0, math.inf, True
         if self._held:
             self._slope = max(math.log(reading.worst / self._held[1]) / (month - self._held[0]), 1e-6)
 
     def end(self, reading: Reading) -> None:
         self._held = self._month, reading.worst
+        self.beyond_help += [self._month] * (reading.worst > 1)
 
     def judge(self, reading: Reading, *, lost_coverage: bool) -> Reading | None:
         """Keeps what was being tried, or takes it back and returns the reading from before it."""
@@ -82,11 +89,9 @@ class SectorSearch:
         if offer.fix == RETILT:  # It is not worth a visit unless it spares the hardware.
             keep = reading.worst * self._still_to_grow <= 1 and not lost_coverage
         else:
-            gained = reading.worst < before.worst * (1 - _LEAST_GAIN) or reading.worst <= 1
-            # New capacity may pay only once the UEs have been spread over it.
-            keep = gained or (
-                offer.fix != REBALANCE and self._level(reading) < 0.9 * self._level(before, built)
-            )
+            hoped = 1 - 1 / capacity_gain(built, self.built, self._usable)
+            gained = 1 - reading.worst / before.worst
+            keep = gained > (_LEAST_GAIN if reading.worst <= 1 else max(_LEAST_GAIN, _OF_HOPED * hoped))
         if keep:
             self._retilts_deg *= offer.fix != RETILT
             return None
@@ -109,11 +114,15 @@ class SectorSearch:
         soft = {one.fix: one for one in self._offers if one.fix in (REBALANCE, RETILT) and one.cost < price}
         if self._is_being_built():  # Then new shares are part of the job.
             soft[REBALANCE] = Offer(REBALANCE, 0.0)
-        if REBALANCE in soft and can_even and worst > _UNEVEN * level and (level < _UNEVEN or not hardware):
+        evened = self._evened(reading, self.built)
+        moved = max(
+            (abs(share - self.built.camping.get(name, -1)) for name, share in evened.items()), default=0
+        )
+        # Nobody rebalances for the sake of a few weeks.
+        lasts = level * (1 if self._is_being_built() else self._in_a_while) < _UNEVEN or not hardware
+        if REBALANCE in soft and can_even and worst > _UNEVEN * level and lasts and moved >= _LEAST_MOVED:
             self._rebalancings += 1
-            self._take(
-                soft[REBALANCE], replace(self.built, camping=self._evened(reading, self.built)), reading
-            )
+            self._take(soft[REBALANCE], replace(self.built, camping=evened), reading)
         elif RETILT in soft and self._retilts_deg and worst * self._still_to_grow < _RETILT_REACH:
             retilt_deg = self.built.retilt_deg + self._retilts_deg.pop(0)
             self._take(soft[RETILT], replace(self.built, retilt_deg=retilt_deg), reading)
@@ -147,17 +156,14 @@ class SectorSearch:
         elif last and offer.fix == REBALANCE:
             self.steps = [*self.steps[:-1], replace(last, after=after)]
         elif last and last.offer.fix == REBALANCE and last.month == month and offer.fix != RETILT:
-            self.steps = [
-                *self.steps[:-1],
-                replace(step, before=last.before),
-            ]
+            self.steps = [*self.steps[:-1], replace(step, before=last.before)]
         else:
             self.steps = [*self.steps, step]
         self.built = after
 
-    def _level(self, reading: Reading, built: Built | None = None) -> float:
+    def _level(self, reading: Reading) -> float:
         """The pressure if the carriers among which UEs can be moved were evenly loaded."""
-        bands, names = (built or self.built).bands, list(reading.volume_mb) or list(reading.pressure)
+        bands, names = self.built.bands, list(reading.volume_mb) or list(reading.pressure)
         weights = [bands[name].capacity_mhz for name in names]
         return float(np.average([reading.pressure[name] for name in names], weights=weights))
 
@@ -165,18 +171,22 @@ class SectorSearch:
         """Shares that bring the carriers nearer to one level, with room for what `after` adds."""
         level, bands = self._level(reading), self.built.bands
         present = self.built.camping or reading.volume_mb
-        total, shares = sum(present.values()) + 1e-12, {}
-        for name in reading.volume_mb:
-            nearer = np.clip(level / reading.pressure[name], 0.4, 2.5) ** _DAMPING
-            wider = after.bands[name].capacity_mhz / bands[name].capacity_mhz
-            shares[name] = max(present.get(name, 0) / total, _LEAST_SHARE) * nearer * wider
-        per_mhz = sum(shares.values()) / (sum(after.bands[name].capacity_mhz for name in shares) or 1)
-        for name in after.bands.keys() - bands.keys():
-            shares[name] = per_mhz * after.bands[name].capacity_mhz
-        total = sum(shares.values())
+        total, room = sum(present.values()) + 1e-12, {}
+        usual = 1 / (level * sum(bands[name].capacity_mhz for name in reading.volume_mb or bands))
+        movable = reading.volume_mb or ({} if len(bands) > 1 else bands)
+        for name in [*movable, *(name for name in after.bands if name not in bands)]:
+            # The share that a MHz takes at full pressure. Of a carrier with few UEs, that shows little.
+            share, per_mhz = present.get(name, 0) / total, usual
+            if share and name in bands:
+                seen = share / reading.pressure[name] / bands[name].capacity_mhz
+                per_mhz *= (seen / usual) ** (share / (share + _TELLING_SHARE))
+            room[name] = per_mhz * after.bands[name].capacity_mhz
+        for name in room.keys() & self._most_share.keys():
+            others, most = sum(room.values()) - room[name], self._most_share[name]
+            room[name] = min(room[name], others * most / (1 - most))
         return (
-            {name: round(float(share / total), 2) for name, share in shares.items()}
-            if len(shares) > 1
+            {name: round(float(own / sum(room.values())), 2) for name, own in room.items()}
+            if len(room) > 1
             else {}
         )
 
@@ -189,6 +199,11 @@ class Search:
         scenario, self._anchor, self._target = resolved.scenario, anchor, target
         bands = [*layout.bands, *(offer.band for offer in offers if offer.band)]
         usable = {band.name: usable_share(scenario, band) for band in bands}
+        usable |= {
+            one.band.name: min(usable[one.band.name], one.phones)
+            for one in offers
+            if one.band and one.phones < 1
+        }
         ruled_out = {"isotropic": (RETILT, SPLIT), "2d": (RETILT,)}.get(scenario.antenna.model, ())
         offers = [offer for offer in offers if offer.fix not in ruled_out]
         retilt_deg = retilts_deg(scenario, layout)

@@ -30,13 +30,13 @@ class Target:
     limit: float
 
     @classmethod
-    def parse(cls, text: str) -> Self:
-        pattern = r"(?:(prb(?:_utili[sz]ation)?)<|(?:user_)?throughput(?:_mbps)?>)=?(\d*\.?\d+)(%?)"
-        match = re.fullmatch(pattern, "".join(text.lower().split()))
+    def parse(cls, text: str | float) -> Self:
+        pattern = r"(?:prb(?:_utili[sz]ation)?<=?|((?:user_)?throughput(?:_mbps)?>=?))?(\d*\.?\d+)(%?)"
+        match = re.fullmatch(pattern, "".join(str(text).lower().split()))
         limit = float(match[2]) / (100 if match[3] else 1) if match else 0
-        if not match or not limit or (limit >= 1 if match[1] else match[3]):
+        if not match or not limit or (match[3] if match[1] else limit >= 1):
             raise InputError(f"--target {text!r}: write '{PRB}<=80%' (below 100) or '{THROUGHPUT}>=5'.")
-        return cls(PRB if match[1] else THROUGHPUT, limit)
+        return cls(THROUGHPUT if match[1] else PRB, limit)
 
     def __str__(self) -> str:
         if self.counter == PRB:

@@ -90,7 +90,8 @@ def _fixes(result: Plan, layout: Layout) -> Section:
     ]
     totals = fixes.groupby("fix", sort=False)["cost"].agg(count="size", cost="sum").reset_index()
     text = (
-        "Each fix is needed by the start of its month. The last three columns are the sector's worst cell "
+        "Each fix is needed by the start of its month, with these shares of idle UEs. "
+        "The last three columns are the sector's worst cell "
         "in the whole twin on fresh seeds, with all fixes up to that month. fixes.csv has their variants."
     )
     return Section("What to do", [figures, totals, text, fixes.drop(columns="variant")])

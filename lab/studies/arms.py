@@ -16,6 +16,8 @@ from celltwin.twin.loader import ScenarioSource, load_scenario, parse_overrides
 from celltwin.twin.scenario import Scenario
 
 Variant = str | Path | Mapping[str, Any]
+_SEPARATOR = re.compile(r';\s*(?=(?:"[^"]*"|[\w.*?-])+=)(?=(?:[^"]*"[^"]*")*[^"]*$)')
+"""A semicolon before a key, and outside quotes."""
 NOT_SET = "(not set)"
 # These change no result. The seeds are the study's, and the controllers the arm's.
 _UNLISTED = {"version", "description", "caveats", "seed", "controllers"}
@@ -55,9 +57,7 @@ def make_arms(
         if is_file(variant):
             scenarios.append((str(variant), load(variant)))
             continue
-        changes = parse_overrides(
-            variant if isinstance(variant, Mapping) else re.split(r";\s*(?=[\w.*?\"-]+=)", str(variant))
-        )
+        changes = parse_overrides(variant if isinstance(variant, Mapping) else _SEPARATOR.split(str(variant)))
         refuse_keys(changes, idle_keys(controllers) | {"seed": "all arms run on the same seeds"}, "--variant")
         scenarios.append(("; ".join(f"{k}={v}" for k, v in changes.items()), load_scenario(base, changes)))
     arms: list[Arm] = []

@@ -9,7 +9,7 @@ import pytest
 from celltwin import lab
 from celltwin.common.errors import InputError
 from celltwin.lab.planning.busy_hour import BusyHour
-from celltwin.lab.planning.costs import read_offers
+from celltwin.lab.planning.costs import read_offers, table_of, usual_offers
 from celltwin.lab.planning.growth import growth_of
 from celltwin.twin.loader import load_scenario
 from celltwin.twin.resolved import resolve_scenario
@@ -76,12 +76,34 @@ def test_the_report_draws(planned, chromium):
     assert "1 miss it today" in chromium(planned.folder / "report.html")
 
 
+def test_an_unused_carrier_is_filled_before_anything_is_bought():
+    low = {"L800": {"frequency_mhz": 800, "bandwidth_mhz": 10}}
+    changes = {"ues.a.offered_mbps": 3.8, "ues.b.offered_mbps": 0.5}
+    result = lab.plan(
+        LINEAR | {"carriers": LINEAR["carriers"] | low},
+        growth=0,
+        months=0,
+        seeds=2,
+        overrides=changes,
+        jobs=0,
+    )
+    assert result.fixes[["sector", "fix"]].values.tolist() == [["A-1", "rebalance"]]
+
+
+def test_a_plan_without_fixes_shows_no_gain():
+    result = lab.plan(
+        LINEAR, growth=0.1, months=6, seeds=2, target=0.9, overrides={"demand.scale": 0.3}, jobs=0
+    )
+    idle, planned = (own.drop(columns="arm").to_numpy() for _, own in result.outlook.groupby("arm"))
+    assert result.fixes.empty and (idle == planned).all()
+
+
 def test_it_says_where_nothing_on_offer_is_enough(cli, tmp_path, planned):
     (tmp_path / "few.csv").write_text("fix,cost\nrebalance,1\n")
     source = planned.folder / "scenario.toml"
     options = "--growth", 0.3, "--months", 0, "--seeds", 2, "--jobs", 1, "--costs", "few.csv"
     done = cli("plan", source, "--set", "sectors.A-1=false", "--target", "user_throughput_mbps>=10", *options)
-    assert done.status == 0 and "does not hold the target in A-1:" in done.out
+    assert done.status == 0 and "Nothing on offer holds it in A-1 (month 0):" in done.out
 
 
 def test_it_starts_from_the_measured_load_and_still_sees_a_change(tmp_path):
@@ -140,6 +162,7 @@ def test_costs_read_the_same_as_a_spreadsheet_saves_them(tmp_path):
         "10,0;Widen;l1800;15\n;;;\n50;ADD;L2600;20\n200;split;;\n"
     )
     assert read_offers(tmp_path / "b.csv", resolved) == read_offers(tmp_path / "a.csv", resolved)
+    assert read_offers(table_of(usual := usual_offers(resolved)), resolved) == usual
 
 
 @pytest.mark.parametrize(

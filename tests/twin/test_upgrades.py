@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from celltwin.common.errors import InputError
+from celltwin.lab.studies.arms import make_arms
 from celltwin.twin import Twin
 from celltwin.twin.camping import NONE, Camping
 from celltwin.twin.counters import Meter
@@ -146,3 +147,15 @@ def test_rebalancing_leaves_ues_that_have_no_choice():
 def test_a_wrong_upgrade_is_refused(line, says):
     with pytest.raises(InputError, match=says):
         resolved(line)
+
+
+def test_a_new_low_band_does_not_take_all_the_traffic():
+    carried = volumes_mb("ues.a.camping=false", "carriers.low=false", "sectors.S1-1.carriers.L800=10")
+    assert carried["S1-1-high"] == pytest.approx(carried["S1-1-L800"], rel=0.5)
+
+
+def test_a_variant_may_name_a_sector_that_has_marks_in_its_name():
+    base = BASE | {"network": {"sites": [{"name": "a=b; c", "x_m": 0, "y_m": 0}]}}
+    variant = 'sectors."a=b; c-1".split=true; sectors."a=b; c-2".carriers={low=20}'
+    _, arm = make_arms(base, [], [variant], load_scenario)
+    assert list(arm.scenario.sectors) == ["a=b; c-1", "a=b; c-2"]
