@@ -1,1 +1,1 @@
-"""The parts of `celltwin outage`: when it happens, what it costs, and what makes up for it."""
+"""The parts of `celltwin outage`: what it costs, and what makes up for it."""

@@ -10,7 +10,6 @@ from celltwin.common.errors import InputError
 from celltwin.common.files import replace_file
 from celltwin.data.tidy import write_table
 from celltwin.lab.outages import compensation, losses
-from celltwin.lab.outages.hour import BUSIEST, stretch_of
 from celltwin.lab.outages.outcome import CHANGES, FILES, SCENARIO, SUMMARY, TRAFFIC, Outage
 from celltwin.lab.output.fingerprints import files_read
 from celltwin.lab.output.folders import output_folder, write_json
@@ -22,6 +21,7 @@ from celltwin.lab.studies.arms import Arm
 from celltwin.lab.studies.by_cell import THROUGHPUT
 from celltwin.lab.studies.comparing import differences, notes_on_fit, prepare_arms, runs_table, score_setups
 from celltwin.lab.studies.grid import check_runs
+from celltwin.lab.studies.stretches import BUSIEST, stretch_of
 from celltwin.lab.studies.trial import Score, check_seed, seeds_from, warnings_of
 from celltwin.lab.tuning.aims import Aims
 from celltwin.lab.tuning.last_word import without_shortcuts

@@ -16,7 +16,7 @@ from celltwin.lab.output.fingerprints import files_read
 from celltwin.lab.output.folders import output_folder, read_json, write_json
 from celltwin.lab.parallel.choosing import open_workers
 from celltwin.lab.parallel.workers import Workers
-from celltwin.lab.planning.busy_hour import WHOLE_NETWORK, BusyHour, Upgrades, grown
+from celltwin.lab.planning.busy_hour import BusyHour, Upgrades, grown
 from celltwin.lab.planning.congestion import congestion, months_to_run
 from celltwin.lab.planning.costs import read_offers, table_of, usual_offers
 from celltwin.lab.planning.growth import Growth, growth_of
@@ -28,6 +28,7 @@ from celltwin.lab.planning.verdict import notes, verdict
 from celltwin.lab.refusals import NO_LOGS, check_overwrite, refuse_keys
 from celltwin.lab.runs.running import own_controllers
 from celltwin.lab.studies.trial import seeds_from
+from celltwin.lab.tuning.last_word import without_shortcuts
 from celltwin.twin.loader import Overrides, ScenarioSource, dump_scenario, load_scenario, source_files
 from celltwin.twin.resolved import resolve_scenario
 from celltwin.twin.scenario import Scenario
@@ -35,7 +36,9 @@ from celltwin.twin.scenario import Scenario
 FORMAT, VERSION = "celltwin-plan", 1
 FILE, SCENARIO = "plan.json", "scenario.toml"
 _TABLES = ("congestion.parquet", "congestion.csv", "fixes.parquet", "fixes.csv", "sectors.csv")
-_SHORTCUTS = dict.fromkeys((*WHOLE_NETWORK, "fidelity"), "a plan runs the whole network, at flow")
+_SHORTCUTS = dict.fromkeys(
+    ("focus", "training_window", "zoom_at", "fidelity"), "a plan runs the whole network, at flow"
+)
 
 
 def plan(
@@ -63,7 +66,7 @@ def plan(
     check_overwrite(out, overwrite)
     refuse_keys(overrides, NO_LOGS | _SHORTCUTS)
     aim = Target.parse(target)
-    base = load_scenario(load_scenario(scenario, overrides, seed=seed, trace=trace), WHOLE_NETWORK)
+    base = without_shortcuts(load_scenario(scenario, overrides, seed=seed, trace=trace))
     resolved = resolve_scenario(base)
     rate = growth_of(resolved, growth, Path(history) if history else None, months)
     table = Path(costs) if isinstance(costs, str) else costs
@@ -135,7 +138,7 @@ class _Study:
         if not stored.get("busy_hours"):
             return Anchor.none()
         measured = pd.DataFrame(stored["busy_hours"]).set_index("cell")
-        if (fitted := load_scenario(path, WHOLE_NETWORK, seed=base.seed)) != base:
+        if (fitted := without_shortcuts(load_scenario(path, seed=base.seed))) != base:
             unit = np.ones(len(resolve_scenario(fitted).layout.sector_names))
             (today,) = self.looker.at([BusyHour(fitted).scenario(unit, {})], self.seeds, "As calibrated")
         return Anchor.of(measured, today, self.looker.target)

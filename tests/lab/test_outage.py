@@ -6,7 +6,7 @@ import pytest
 
 from celltwin import lab
 from celltwin.lab.outages import compensation
-from celltwin.lab.outages.hour import stretch_of
+from celltwin.lab.studies.stretches import stretch_of
 from celltwin.twin.loader import load_scenario
 from celltwin.twin.population import Population
 from celltwin.twin.resolved import resolve_scenario
