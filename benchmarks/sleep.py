@@ -95,7 +95,13 @@ def study(source, given, out, workers):
     scenario = load_scenario(source, [*overrides, *given.set])
     seeds = range(FIRST_TEST_SEED, FIRST_TEST_SEED + given.seeds)
     tuned = lab.tune(
-        scenario, controller="sleep", out=out, seeds=seeds, search_overrides=search, jobs=workers
+        scenario,
+        controller="sleep",
+        out=out,
+        seeds=seeds,
+        runs=given.runs,
+        search_overrides=search,
+        jobs=workers,
     )
     print(tuned.verdict, flush=True)
     seeds = tuned.comparison.runs["seed"].unique().tolist()
@@ -128,6 +134,7 @@ if __name__ == "__main__":
         "--models", nargs="+", default=["measured", "38864"], help="It is tuned under the first."
     )
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--runs", type=int, help="For the search.")
     parser.add_argument("--alone", action="store_true", help="Leave out the rivals.")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--jobs", type=int)
