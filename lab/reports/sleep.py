@@ -58,7 +58,9 @@ def write_sleep_report(folder: Path, tuned: Tuned, results: SleepResults, harms:
                 by_carrier.round(1).reset_index(),
                 "Cells that stay awake take over the traffic, and so draw more. The saving depends much on "
                 "the radios: give their watts in energy.units, or try another energy.model.",
-                cell_map(results.resolved.layout, by_sector, "Saved in each sector", "kWh a day"),
+                cell_map(
+                    results.resolved.layout, by_sector, "Saved in each sector", "kWh a day", low_is_bad=True
+                ),
             ],
         ),
         Section("The harm", [harms]),

@@ -171,7 +171,9 @@ class SleepTuning:
             self._write_controller(folder, {}, candidate=choice)
         if start_of(self._searched) != start_of(self._whole):
             days = (f"{start_of(one):%Y-%m-%d}" for one in (self._searched, self._whole))
-            notes.append("They were fitted on the days from {}, and scored on those from {}.".format(*days))
+            notes.append(
+                "The thresholds were fitted on the days from {}, and scored on those from {}.".format(*days)
+            )
 
         results = SleepResults(resolve_scenario(self._whole), choice, word)
         advice = f"Let {len(choice)} of {len(self._cells)} cells sleep, by the thresholds in {THRESHOLDS}."

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from celltwin.common.times import DAY_MS
+from celltwin.common.times import DAY_MS, HOUR_MS
 from celltwin.controllers.sleep import Thresholds
 from celltwin.lab.tuning.last_word import LastWord
 from celltwin.twin.resolved import ResolvedScenario
@@ -62,7 +62,9 @@ class SleepResults:
         days = np.where(times.day_of_week < _SATURDAY, "Mon-Fri", "Sat-Sun")
         self.asleep = asleep.groupby([days, times - times.normalize()]).mean()
         """Each cell's share of sleep by the kind of day and the time of day, with the scenario's own."""
-        hourly = asleep.groupby([days, times.hour]).mean()
+        # A run starts with all cells awake, which says nothing of that hour on other days.
+        starting = times < times[0] + pd.Timedelta(milliseconds=HOUR_MS - scenario.warm_up_ms)
+        hourly = asleep[~starting].reindex(times).bfill().fillna(asleep).groupby([days, times.hour]).mean()
         self.schedule = pd.DataFrame(
             [
                 (cell, kind, *window)
