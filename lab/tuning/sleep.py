@@ -37,7 +37,7 @@ from celltwin.twin.scenario import Scenario
 
 THRESHOLDS, SCHEDULE = "thresholds.csv", "schedule.csv"
 GUARD = "user_throughput_mbps>=-3%"
-_SEEDS, _ROUNDS = 3, 3
+_SEEDS, _ROUNDS, _RETRIES = 3, 3, 3
 _AIMED_SHARE = 0.85
 """Of the allowed harm. The rest is for the interval, which a fit's twins make wider."""
 _LONGEST_PERIOD_MS = 15 * MINUTE_MS
@@ -161,12 +161,15 @@ class SleepTuning:
         prices, as_is = self._probe(setup, workers)
         harm, notes = self._settle(prices, setup, as_is, workers), list[str]()
         word = self._confirm(choice := prices.thresholds(harm), folder, out, seeds, workers)
-        if word.objections and 1 < (used := word.used()) < np.inf:
+        for retry in range(1, _RETRIES + 1):
+            if not (word.objections and 1 < (used := word.used()) < np.inf):
+                break
             # Those seeds have now had a say in the thresholds, so others must judge them.
             seeds = [(max(seeds) + 1 + n) % 2**63 for n in range(len(seeds))]
             notes = [f"Bolder thresholds were tried first, on other seeds, but {word.objections[0]}."]
-            choice = prices.thresholds(prices.milder(harm, _AIMED_SHARE / used))
-            word = self._confirm(choice, folder, out, seeds, workers)
+            # If a step in proportion fell short, the next is longer.
+            harm = prices.milder(harm, (_AIMED_SHARE / used) ** retry)
+            word = self._confirm(choice := prices.thresholds(harm), folder, out, seeds, workers)
         if word.objections:
             self._write_controller(folder, {}, candidate=choice)
         if start_of(self._searched) != start_of(self._whole):
