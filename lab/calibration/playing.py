@@ -80,6 +80,7 @@ def play(scenario: Scenario, stretch: Stretch, files: float, seeds: Sequence[int
     )
     seen = sum(own for _, own in runs) + _STAYERS * eye_array(len(cells))
     per_run_s = len(seeds) * stretch.step_ms / SECOND_MS
+    mbps = np.where(mbps > 0, mbps, np.nan)  # Users may wait in a cell that sends nothing.
     kpis = Kpis(8 * volume_mb / per_run_s, prb, mbps, connected, cqi, handovers / per_run_s)
     return Played(kpis, 1 - lost, csr_array(diags_array(1 / seen.sum(axis=1)) @ seen))
 

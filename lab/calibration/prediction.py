@@ -86,7 +86,7 @@ class Spread:
         gaps = np.array(
             [[run.prb - best.prb, np.log(run.throughput_mbps / best.throughput_mbps)] for run in runs]
         )
-        between = _NORMAL_QUANTILE * np.sqrt((np.nan_to_num(gaps, posinf=0, neginf=0) ** 2).mean(axis=0))
+        between = _NORMAL_QUANTILE * np.sqrt((np.nan_to_num(gaps) ** 2).mean(axis=0))
         prb, factor = (
             np.hypot(self.prb * scales[0], between[0]),
             np.exp(np.hypot(self.throughput * scales[1], between[1])),
