@@ -2,7 +2,7 @@
 
     python benchmarks/prediction.py [FIRST [COUNT]]
 
-Networks are drawn from their numbers. Those below 200 served to choose what the plausible twins vary.
+Networks are drawn from their numbers. Those below 210 served to choose what the plausible twins vary.
 """
 
 import sys
@@ -193,7 +193,7 @@ def summary(table: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return counts.join(sizes[["change", "error", "width"]].median().add_prefix("median ").round(1))
 
 
-def main(first: int = 200, count: int = 20) -> None:
+def main(first: int = 210, count: int = 20) -> None:
     tables = []
     for number in range(first, first + count):
         with tempfile.TemporaryDirectory() as folder:

@@ -15,6 +15,7 @@ from celltwin.twin.loader import with_overrides
 from celltwin.twin.plausible import COLUMNS, UNSEEN
 
 _VIDEO_SHARE_SPREAD, _TWIN_NOISE_DB, _DAY_DB, _TRADED_DB = 0.2, 0.3, 0.6, 2.0
+_SLOW, _TELLING_SHARE = 1.5, 0.05
 
 
 class Plausible(NamedTuple):
@@ -38,6 +39,10 @@ def write_twins(draft: Draft, best: Values, plausible: Plausible) -> None:
     rsrp_db = RSRP_SPREAD_DB * ("penetration_db" not in given and given.get("model", "macro") == "macro")
     # If a width is wrong, the fit credits users with what is their carrier's, unless they use others too.
     traded_db = _TRADED_DB * draft.guessed_widths * (1 - best.aggregating_share * aggregates(best))
+    # Whether users back off at all shows only where they have been slow.
+    kpis = draft.measured.kpis
+    slow = kpis.throughput_mbps < _SLOW * best.video_mbps[:, None]
+    never_slow = np.nansum(kpis.carried_mbps * slow) < _TELLING_SHARE * np.nansum(kpis.carried_mbps)
     carrier = layout.carrier[[layout.cell_index[name] for name in names]]
     present_mhz = draft.cells["bandwidth_mhz"].to_numpy()
     first, parts = np.unique(carrier, return_index=True)[1], []
@@ -51,6 +56,7 @@ def write_twins(draft: Draft, best: Values, plausible: Plausible) -> None:
                 _rows("ues", names, "video_share", _VIDEO_SHARE_SPREAD * sign[0]),
             ],
             "day": [_rows("ues", names, "quality_offset_db", _DAY_DB * sign[1])],
+            "video": [_rows("ues", names, "video_share", -1.0 * (never_slow and number % 4 == 2))],
             "coverage": [
                 _rows("network", [""], "planned_walls_db", rsrp_db * sign[2]),
                 _rows("propagation", [""], "penetration_db", rsrp_db * sign[2]),  # If a study gives it.
