@@ -11,13 +11,15 @@ import numpy as np
 
 from celltwin.bridge.protocol import CellInfo
 from celltwin.common.arrays import Array
-from celltwin.controllers.sleep import OVERLOAD, Sectors, Sleep, Thresholds
+from celltwin.controllers.sleep import OVERLOAD, Sectors, Thresholds
 from celltwin.lab.studies.statistics import Spread
 from celltwin.lab.studies.trial import Score
 
 _BINS, _NEAR_BINS, _LEAST_HARM = 32, 3, 1e-4
-_HYSTERESIS, _OWN_SLACK, _CHANCE = 1.15, 2.0, 0.02
+_WAKE_AT, _OWN_SLACK, _CHANCE = 0.92, 2.0, 0.02
 """Two factors on a load, and how much a light one varies by chance from one period to the next."""
+_WAITS_MIN = 10.0, 30.0
+"""Before sleeping and before waking. A long wait keeps out chance bursts at less cost than a high threshold."""
 
 
 class Record(NamedTuple):
@@ -129,7 +131,7 @@ class Prices:
         for _ in range(24):
             price = (low * high) ** 0.5
             low, high = (price, high) if self._total(self._harm, self._pick(price)) > harm else (low, price)
-        usual, chosen = Sleep().usual, {}
+        chosen = {}
         for n, (step, edges) in enumerate(zip(self._steps, self._pick(high), strict=True)):
             edge = edges[sector := self._sectors.sector[step]]
             near = np.exp(-abs(np.arange(_BINS + 1) - edge[:, None]) / _NEAR_BINS)
@@ -137,8 +139,7 @@ class Prices:
             own, helpers, helping = self._edges[edge] * np.array(others) / load.clip(1e-12)
             helpers = helpers.round(2).clip(0.01, OVERLOAD - _CHANCE)
             below = (_OWN_SLACK * own + _CHANCE).round(2).clip(max=OVERLOAD)
-            above = (_HYSTERESIS * np.maximum(helping, helpers) + _CHANCE).round(2).clip(max=OVERLOAD)
+            above = (_WAKE_AT * (np.maximum(helping, helpers) + _CHANCE)).round(2).clip(helpers, OVERLOAD)
             for c, *limits in np.c_[step, below, helpers.round(2), above][edge > 0].tolist():
-                waits_min = usual.sleep_after_min, usual.wake_after_min
-                chosen[self._names[int(c)]] = Thresholds(*limits, *waits_min, n + 1)  # type: ignore[call-arg]
+                chosen[self._names[int(c)]] = Thresholds(*limits, *_WAITS_MIN, n + 1)  # type: ignore[call-arg]
         return chosen
