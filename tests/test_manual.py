@@ -30,7 +30,12 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.parametrize(
-    ("number", "says"), [(0, "ppo.py:Agent is better"), (1, "Guard rails: pass"), (2, "A3")]
+    ("number", "says"),
+    [
+        (0, ["ppo.py:Agent is better"]),
+        (1, ["Guard rails: pass", "The plan has", "cells sleep, by"]),
+        (2, ["A3"]),
+    ],
 )
 def test_a_tutorial_runs(tmp_path, number, says):
     folder = shutil.copytree(
@@ -41,7 +46,9 @@ def test_a_tutorial_runs(tmp_path, number, says):
     done = subprocess.run(
         ["bash", "-ec", script], cwd=folder, env=os.environ | path, capture_output=True, text=True
     )
-    assert done.returncode == 0 and says in done.stdout, done.stdout[-2000:] + done.stderr
+    assert done.returncode == 0 and all(text in done.stdout for text in says), (
+        done.stdout[-2000:] + done.stderr
+    )
 
 
 @pytest.mark.parametrize("page", ["scenarios.md", "runs.md", "controllers.md", "studies.md", "energy.md"])

@@ -21,10 +21,9 @@ from celltwin.lab.studies.arms import Arm
 from celltwin.lab.studies.by_cell import THROUGHPUT
 from celltwin.lab.studies.comparing import differences, notes_on_fit, prepare_arms, runs_table, score_setups
 from celltwin.lab.studies.grid import check_runs
-from celltwin.lab.studies.stretches import BUSIEST, stretch_of
+from celltwin.lab.studies.stretches import BUSIEST, stretch_of, without_shortcuts
 from celltwin.lab.studies.trial import Score, check_seed, seeds_from, warnings_of
 from celltwin.lab.tuning.aims import Aims
-from celltwin.lab.tuning.last_word import without_shortcuts
 from celltwin.lab.tuning.space import Space
 from celltwin.twin.loader import Overrides, ScenarioSource, dump_scenario, load_scenario, source_files
 from celltwin.twin.resolved import resolve_scenario

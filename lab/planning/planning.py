@@ -27,8 +27,8 @@ from celltwin.lab.planning.tables import by_sector, fixes_of, outlook
 from celltwin.lab.planning.verdict import notes, verdict
 from celltwin.lab.refusals import NO_LOGS, check_overwrite, refuse_keys
 from celltwin.lab.runs.running import own_controllers
+from celltwin.lab.studies.stretches import without_shortcuts
 from celltwin.lab.studies.trial import seeds_from
-from celltwin.lab.tuning.last_word import without_shortcuts
 from celltwin.twin.loader import Overrides, ScenarioSource, dump_scenario, load_scenario, source_files
 from celltwin.twin.resolved import resolve_scenario
 from celltwin.twin.scenario import Scenario

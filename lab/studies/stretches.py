@@ -1,4 +1,4 @@
-"""Cuts a scenario to its busy hour, or to another stretch."""
+"""A scenario as a study plays it: with no shortcuts, and cut to its busy hour or another stretch."""
 
 import math
 from datetime import datetime, time, timedelta
@@ -23,6 +23,19 @@ BUSIEST = "busiest"
 _WARM_UP_MS, _MOST_SLOTS = 5 * MINUTE_MS, 10_000
 _MS = timedelta(milliseconds=1)
 SomeTimed = TypeVar("SomeTimed", bound=Timed)
+
+
+def without_shortcuts(scenario: Scenario) -> Scenario:
+    """With no `focus` and no training window. Each role keeps its cells."""
+    resolved = resolve_scenario(scenario)
+    keys: dict[str, Any] = {"training_window": False} if scenario.training_window_ms else {}
+    if resolved.focused:
+        keys["focus"], layout = ["*"], resolved.layout
+        for name, role in resolved.roles.items():
+            # A role that names no cells has the first sector in focus.
+            if not role.cells and layout.sector[first := resolved.role_cells[name][0]] != layout.sector.min():
+                keys[f"roles.{name}.cells"] = [layout.plans[first].sector]
+    return load_scenario(scenario, keys) if keys else scenario
 
 
 def wanted(scenario: Scenario, slot_ms: int, span_ms: int) -> tuple[Floats, Floats]:

@@ -16,9 +16,10 @@ from celltwin.lab.runs.running import own_controllers
 from celltwin.lab.studies.arms import Arm, what_differs
 from celltwin.lab.studies.comparing import score_arms
 from celltwin.lab.studies.doubts import explain_parts
+from celltwin.lab.studies.stretches import without_shortcuts
 from celltwin.lab.studies.trial import prepare
 from celltwin.lab.tuning.aims import Aims
-from celltwin.lab.tuning.last_word import SUMMARY, LastWord, Tuned, without_shortcuts
+from celltwin.lab.tuning.last_word import SUMMARY, LastWord, Tuned
 from celltwin.lab.tuning.search import KEPT_GAIN, Search
 from celltwin.lab.tuning.space import Space
 from celltwin.twin.loader import Overrides, load_scenario

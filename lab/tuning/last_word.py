@@ -17,9 +17,7 @@ from celltwin.lab.studies.comparison import Comparison
 from celltwin.lab.studies.doubts import Touch
 from celltwin.lab.studies.trial import Score
 from celltwin.lab.tuning.aims import OF_OTHERS, Aims, Kpis
-from celltwin.twin.loader import load_scenario
 from celltwin.twin.resolved import resolve_scenario
-from celltwin.twin.scenario import Scenario
 
 FORMAT, VERSION, SUMMARY = "celltwin-tuning", 1, "tuning.json"
 KEEP = "Keep the present settings"
@@ -51,19 +49,6 @@ class Tuned:
         tables |= {"differences": self.differences, "guards": self.comparison.guards, "runs": runs}
         records = {name: table.to_dict("records") for name, table in tables.items()}
         write_json(folder / SUMMARY, content | more | records)
-
-
-def without_shortcuts(scenario: Scenario) -> Scenario:
-    """With no `focus` and no training window. Each role keeps its cells."""
-    resolved = resolve_scenario(scenario)
-    keys: dict[str, Any] = {"training_window": False} if scenario.training_window_ms else {}
-    if resolved.focused:
-        keys["focus"], layout = ["*"], resolved.layout
-        for name, role in resolved.roles.items():
-            # A role that names no cells has the first sector in focus.
-            if not role.cells and layout.sector[first := resolved.role_cells[name][0]] != layout.sector.min():
-                keys[f"roles.{name}.cells"] = [layout.plans[first].sector]
-    return load_scenario(scenario, keys) if keys else scenario
 
 
 def _figures(score: Score, controlled: list[str]) -> Kpis:

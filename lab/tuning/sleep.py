@@ -25,9 +25,10 @@ from celltwin.lab.runs.running import own_controllers
 from celltwin.lab.studies.arms import Arm, what_differs
 from celltwin.lab.studies.comparing import score_arms, score_setups
 from celltwin.lab.studies.statistics import Guard
+from celltwin.lab.studies.stretches import without_shortcuts
 from celltwin.lab.studies.trial import Score, Setup, prepare
 from celltwin.lab.tuning.aims import SEARCHED_SHARE, Aims
-from celltwin.lab.tuning.last_word import SUMMARY, LastWord, Tuned, without_shortcuts
+from celltwin.lab.tuning.last_word import SUMMARY, LastWord, Tuned
 from celltwin.lab.tuning.sleep_prices import Prices, Record, harm_for_saving, ladder
 from celltwin.lab.tuning.sleep_results import SleepResults
 from celltwin.twin.loader import load_scenario

@@ -19,7 +19,7 @@ _BINS, _NEAR_BINS, _LEAST_HARM = 32, 3, 1e-4
 _WAKE_AT, _OWN_SLACK, _CHANCE = 0.92, 2.0, 0.02
 """Two factors on a load, and how much a light one varies by chance from one period to the next."""
 _WAITS_MIN = 10.0, 30.0
-"""Before sleeping and before waking. A long wait keeps out chance bursts at less cost than a high threshold."""
+"""Before sleeping and before waking. A long wait keeps out bursts at less cost than a high threshold."""
 
 
 class Record(NamedTuple):

@@ -12,8 +12,9 @@ from celltwin.common.errors import InputError
 from celltwin.controllers.fixed import Fixed
 from celltwin.lab.studies.arms import Arm
 from celltwin.lab.studies.comparing import score_arms
+from celltwin.lab.studies.stretches import without_shortcuts
 from celltwin.lab.tuning.aims import Aims
-from celltwin.lab.tuning.last_word import LastWord, without_shortcuts
+from celltwin.lab.tuning.last_word import LastWord
 from celltwin.lab.tuning.loops import Loops
 from celltwin.lab.tuning.search import shortest
 from celltwin.lab.tuning.space import Space
