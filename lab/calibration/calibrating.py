@@ -115,9 +115,9 @@ def calibrate(
         raw: dict[str, Any] = {"description": f"Calibrated to {Path(file).name}.", "caveats": caveats}
         raw |= with_units(draft.raw(best, fitting.demand_mbps(everything), everything), draft.cells)
         raw["fit"] = {"twins": TWINS, "unexplained": unexplained, "assumed": assumed}
-        raw, energy = with_watts(raw, folder, counters, measured, notes)
         raw["fit"]["guessed_mhz"] = draft.guessed_mhz()
         write_twins(draft, best, fitting.plausible(_PLAUSIBLE_TWINS))
+        raw, energy = with_watts(raw, folder, counters, measured, notes)
         replace_file(folder / SCENARIO, tomli_w.dumps(raw).encode())
         if not edited:
             write_table(draft.cells, folder / CELLS)
