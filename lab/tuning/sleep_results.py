@@ -11,6 +11,7 @@ from celltwin.common.times import DAY_MS, HOUR_MS
 from celltwin.controllers.sleep import Thresholds
 from celltwin.lab.tuning.last_word import LastWord
 from celltwin.twin.resolved import ResolvedScenario
+from celltwin.twin.units import format_span
 
 _LEAST_SHARE, _SATURDAY = 0.1, 5
 
@@ -31,7 +32,9 @@ def windows(asleep: pd.Series) -> Iterator[tuple[str, str, float]]:
 class SleepResults:
     def __init__(self, resolved: ResolvedScenario, choice: Mapping[str, Thresholds], word: LastWord) -> None:
         scenario, self._word, self.resolved = resolved.scenario, word, resolved
-        per_day = DAY_MS / (scenario.duration_ms - scenario.warm_up_ms)
+        # Some hours, which are often the night's, say nothing of the rest of the day.
+        self._played_ms = scenario.duration_ms - scenario.warm_up_ms
+        per_day = DAY_MS / self._played_ms if scenario.duration_ms >= DAY_MS else 1.0
         before, change = word.before("energy_kwh"), word.change("energy_kwh")
         saved = {"mean": -change.mean, "low": -change.high, "high": -change.low}
         self.saving = {
@@ -45,7 +48,7 @@ class SleepResults:
             [(plan.name, plan.sector, plan.band.name) for plan in resolved.layout.plans],
             columns=["cell", "sector", "carrier"],
         ).assign(
-            added_sleep_h=24 * slept,
+            added_sleep_h=per_day * self._played_ms / HOUR_MS * slept,
             saved_kwh=per_day * saved_kwh,
         )
         """By the day. A helper draws more than it did."""
@@ -83,9 +86,12 @@ class SleepResults:
             self._word.change("user_throughput_mbps"),
         )
         mean, low, high = (100 * mbps / before for mbps in (change.mean, change.low, change.high))
+        short = self.resolved.scenario.duration_ms < DAY_MS
+        part = f", counting only the {format_span(self._played_ms)} that were played," * short
         return (
-            f"sleep saves {kwh['mean']:,.1f} kWh a day ({share['mean']:.1f} %{spread}) under the power model "
-            f'"{self.resolved.scenario.energy.model}", and changes user throughput by {mean:+.1f} %'
+            f"sleep saves {kwh['mean']:,.1f} kWh a day ({share['mean']:.1f} %{spread}){part} under the "
+            f'power model "{self.resolved.scenario.energy.model}", '
+            f"and changes user throughput by {mean:+.1f} %"
             + f" ({low:+.1f} to {high:+.1f} %)"
             * math.isfinite(low)
         )

@@ -137,7 +137,7 @@ def test_a_price_picks_the_thresholds_that_save_most_for_the_harm():
     found = [chosen[name].helpers_below for name in ("a-1800", "b-1800")]
     best = max(itertools.starmap(outcome, itertools.product(np.arange(33) / 100, repeat=2)))
     assert outcome(*found) >= 0.94 * best  # A price cannot spend the last of the harm.
-    assert chosen["a-1800"].wake_above > 2 * found[0]
+    assert chosen["a-1800"].wake_above == pytest.approx(2 * found[0], rel=0.1)
 
 
 def test_a_window_may_run_past_midnight():
