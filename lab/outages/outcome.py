@@ -17,6 +17,7 @@ from celltwin.twin.replay import start_of
 from celltwin.twin.units import format_span
 
 TRAFFIC, CHANGES, SCENARIO, SUMMARY = FILES = "traffic.csv", "changes.csv", "scenario.toml", "outage.json"
+_LEAST_KM2 = 0.01
 _RECOVERED = {
     losses.UNSERVED: "unserved volume",
     losses.UNCOVERED_USERS: "users' lost service",
@@ -79,6 +80,7 @@ class Outage:
         )
         by_site = self.traffic[~down].groupby("site")[["asked_mb", "carried_mb"]].sum().max(axis=1)
         shares = by_site.nlargest(3) / (max(carried_mb, -self.traffic["asked_mb"][down].sum()) or math.inf)
+        shares /= max(shares.sum(), 1)  # With aggregation, two cells may count the same bits.
         if takers := [f"{share:.0%} to {site}" for site, share in shares.items() if share >= 0.01]:
             text += f" If it fails, its traffic goes {', '.join(takers)}."
         elif carried_mb:
@@ -96,17 +98,26 @@ class Outage:
         text = (
             f"User throughput nearby goes from {_round(rate['before'])} to {_round(rate['outage'])} Mbit/s."
         )
+        if rate["verdict"] == BETTER:
+            text += " That is a gain, so check whether the site table has cells that cover the same ground."
         if users["change"] > 0 or area["change"] > 0:
+            lost = _round(area["change"]) if area["change"] >= _LEAST_KM2 else f"under {_LEAST_KM2}"
             share = max(users["change"], 0) / (self.users or math.inf)
-            text += (
-                f" Service is lost on {_round(area['change'])} km², and for {share:.1%} of its users' time."
-            )
+            text += f" Service is lost on {lost} km², and for {share:.1%} of its users' time."
         else:
             text += " No place or user loses service."
         if volume["change"] > 0:
             doubt = "" if volume["verdict"] == WORSE else ", though that may be chance"
             text += f" {_round(volume['change'])} MB more go unserved{doubt}."
         return text
+
+    def _gain(self) -> str:
+        table = self.effects[self.effects["gain_verdict"] == BETTER]
+        gains = [
+            f"{row.measure} from {_round(row.outage)} to {_round(row.compensated)}"
+            for row in table.itertuples()
+        ]
+        return f"that takes {' and '.join(gains)}." if gains else "the gain is confirmed."
 
     @property
     def advice(self) -> str:
@@ -119,7 +130,7 @@ class Outage:
         shares = [
             f"{row['recovered']:.0%} of the {words}"
             for words, row in ((words, self._effect(name)) for name, words in _RECOVERED.items())
-            if row["gain_verdict"] == BETTER and row["recovered"] > 0
+            if row["gain_verdict"] == BETTER and row["recovered"] > 0 and abs(row["change"]) >= _LEAST_KM2
         ]
         count, table = len(self.changes), self.effects.set_index("measure")
         worse = [
@@ -127,7 +138,7 @@ class Outage:
         ]
         return (
             f"Make the {count} change{'s' * (count > 1)} in {CHANGES}: on fresh seeds and the whole network, "
-            + (f"that recovers {' and '.join(shares)}." if shares else "the gain is confirmed.")
+            + (f"that recovers {' and '.join(shares)}." if shares else self._gain())
             + f" It makes these worse: {'; '.join(worse)}." * bool(worse)
             + " This rests on present values that were assumed." * bool(self.changes["old_assumed"].any())
         )

@@ -20,8 +20,9 @@ def verdict(result: Plan, search: Search, growth: Growth, months: int) -> str:
     month, fixes, sectors = result.congestion["month"], result.fixes, result.sectors
     rates = " to ".join(dict.fromkeys(f"{one:.0f}" for one in 100 * np.sort(growth.yearly)[[0, -1]]))
     text = (
-        f"The target is {result.target}. Of {len(month):,} cells, {(month == 0).sum():,} miss it today, and "
-        f"{month.notna().sum():,} by month {months} if demand grows by {rates} % a year and nothing is done."
+        f"The target is {result.target}. Of {len(month):,} cells, it is missed by "
+        f"{(month == 0).sum():,} today, and by {month.notna().sum():,} in month {months} "
+        f"if demand grows by {rates} % a year and nothing is done."
     )
     if len(fixes):
         text += (

@@ -26,7 +26,8 @@ def write_comparison_report(folder: Path, result: Comparison) -> None:
     table = result.differences[(result.differences["first"] != 0) | (result.differences["mean"] != 0)]
     marks = []
     # A rare event that grows tenfold would flatten all else. The table has it.
-    for arm, own in table[table["difference"].abs() < 3 * table["first"].abs()].groupby("arm", sort=False):
+    reach = table[["difference", "low", "high"]].abs().replace(np.inf, 0).max(axis=1)
+    for arm, own in table[reach < 3 * table["first"].abs()].groupby("arm", sort=False):
         percent = {name: (100 * own[name] / own["first"]).to_numpy() for name in ("difference", "high")}
         bars = {"type": "data", "array": np.nan_to_num(percent["high"] - percent["difference"], posinf=0)}
         marks.append(

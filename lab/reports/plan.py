@@ -85,8 +85,18 @@ def _fixes(result: Plan, layout: Layout) -> Section:
     ]
     by_sector = fixes.groupby("sector")["cost"].sum().reindex(layout.sector_names)
     figures = [
-        figure("Cost in each month", bars, _MONTH, "cost", barmode="stack", showlegend=True),
-        cell_map(layout, by_sector, "Cost in each sector (grey: no fix)", "cost"),
+        figure(
+            "Cost in each month",
+            bars,
+            _MONTH,
+            "cost",
+            barmode="stack",
+            showlegend=True,
+            xaxis={"range": [-1, result.sectors["month"].max() + 1]},
+        ),
+        cell_map(
+            layout, by_sector, "Cost in each sector (grey: no fix)", "cost", limits=(0, by_sector.max())
+        ),
     ]
     totals = fixes.groupby("fix", sort=False)["cost"].agg(count="size", cost="sum").reset_index()
     text = (

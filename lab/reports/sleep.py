@@ -45,7 +45,7 @@ def write_sleep_report(folder: Path, tuned: Tuned, results: SleepResults, harms:
         **{
             "cells": ("cell", "size"),
             "that may sleep": ("may_sleep", "sum"),
-            "added hours of sleep, a cell and day": ("added_sleep_h", "mean"),
+            "added cell-hours of sleep a day": ("added_sleep_h", "sum"),
             "kWh saved a day": ("saved_kwh", "sum"),
         }
     )

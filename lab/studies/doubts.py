@@ -10,6 +10,7 @@ from celltwin.lab.studies.arms import Arm
 from celltwin.lab.studies.profiles import CELL_SUMS
 from celltwin.lab.studies.trial import FEWEST_SEEDS_FOR_TWINS, Score
 from celltwin.twin.resolved import ResolvedScenario, resolve_scenario
+from celltwin.twin.scenario import Scenario
 
 Touch = tuple[str, str]
 """A cell, and the setting that is changed in it. That is blank for a change of its radio or its users."""
@@ -84,11 +85,19 @@ def doubts_about(
     if assumed := sorted(settings & {name for fit in fits for name in fit.assumed}):
         values = "value was" if len(assumed) == 1 else "values were"
         doubts.append(f"{start} {', '.join(assumed)}, whose present {values} assumed.")
-    if carriers := sorted(
-        _reshaped(before, after, touches) & {name for fit in fits for name in fit.guessed_mhz}
-    ):
+    # A width that equals the best fit's is still a change in some of the other twins.
+    stated = {name for name, _ in _stated_widths(first.scenario) ^ _stated_widths(other.scenario)}
+    guessed = {name for fit in fits for name in fit.guessed_mhz}
+    reshaped = _reshaped(before, after, touches)
+    if carriers := sorted(name for name in guessed if name in reshaped or name.casefold() in stated):
         doubts.append(f"{start} the present width of {some(carriers)}, which was guessed.")
     return doubts
+
+
+def _stated_widths(scenario: Scenario) -> set[tuple[str, float]]:
+    given = [(name, carrier.bandwidth_mhz) for name, carrier in scenario.carriers.items()]
+    given += [pair for sector in scenario.sectors.values() for pair in sector.carriers.items()]
+    return {(name.casefold(), mhz) for name, mhz in given if mhz}
 
 
 def _reshaped(before: ResolvedScenario, after: ResolvedScenario, touches: set[Touch]) -> set[str]:

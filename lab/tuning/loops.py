@@ -80,7 +80,8 @@ class Loops:
 
     def _when_idle(self, values: Mapping[str, Array]) -> dict[str, tuple[Array, Array]]:
         """Balancing must not send a UE to a cell so weak that it leaves again for coverage."""
-        resolved, (a, b) = self._resolved, self._between
+        resolved, layout = self._resolved, self._resolved.layout
         sent_dbm = np.array([values[name] for name in resolved.flat_names(PER_CARRIER)])
-        weak = sent_dbm[resolved.layout.carrier[b], a] < resolved.scenario.rrc.serving_low_dbm
-        return {"idle": (a[weak], b[weak])}
+        # A UE may hear a carrier from further off than the neighbours, so any of its cells stands for it.
+        carrier, cell = np.nonzero(sent_dbm < resolved.scenario.rrc.serving_low_dbm)
+        return {"idle": (cell, np.unique(layout.carrier, return_index=True)[1][carrier])}

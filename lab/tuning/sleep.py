@@ -29,7 +29,7 @@ from celltwin.lab.studies.stretches import without_shortcuts
 from celltwin.lab.studies.trial import Score, Setup, prepare
 from celltwin.lab.tuning.aims import SEARCHED_SHARE, Aims
 from celltwin.lab.tuning.last_word import SUMMARY, LastWord, Tuned
-from celltwin.lab.tuning.sleep_prices import Prices, Record, harm_for_saving, ladder
+from celltwin.lab.tuning.sleep_prices import Prices, Record, harm_for_saving, ladder, lowered
 from celltwin.lab.tuning.sleep_results import SleepResults
 from celltwin.twin.loader import load_scenario
 from celltwin.twin.replay import Replay, start_of
@@ -163,16 +163,17 @@ class SleepTuning:
         harm, notes = self._settle(prices, setup, as_is, workers), list[str]()
         word = self._confirm(choice := prices.thresholds(harm), folder, out, seeds, workers)
         for retry in range(1, _RETRIES + 1):
-            if not (word.objections and 1 < (used := word.used()) < np.inf):
+            if not (choice and word.objections and 1 < (used := word.used()) < np.inf):
                 break
             # Those seeds have now had a say in the thresholds, so others must judge them.
             seeds = [(max(seeds) + 1 + n) % 2**63 for n in range(len(seeds))]
             notes = [f"Bolder thresholds were tried first, on other seeds, but {word.objections[0]}."]
-            # If a step in proportion fell short, the next is longer.
-            harm = prices.milder(harm, (_AIMED_SHARE / used) ** retry)
-            word = self._confirm(choice := prices.thresholds(harm), folder, out, seeds, workers)
+            # Harm grows about as the square of a threshold. If that step fell short, the next is longer.
+            choice = lowered(choice, float(np.clip((_AIMED_SHARE / used) ** (retry / 2), 0.25, 0.85)))
+            word = self._confirm(choice, folder, out, seeds, workers)
         if word.objections:
             self._write_controller(folder, {}, candidate=choice)
+            notes.append("More --seeds narrow the intervals, and a wider --guard allows more harm.")
         if start_of(self._searched) != start_of(self._whole):
             days = (f"{start_of(one):%Y-%m-%d}" for one in (self._searched, self._whole))
             notes.append(

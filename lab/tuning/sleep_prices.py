@@ -4,10 +4,11 @@ A run with a carrier asleep everywhere scores all sectors at once, so the number
 the network. Each such step of a ladder adds one carrier, and is set against the step before on the same seed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec import structs
 
 from celltwin.bridge.protocol import CellInfo
 from celltwin.common.arrays import Array
@@ -18,6 +19,8 @@ from celltwin.lab.studies.trial import Score
 _BINS, _NEAR_BINS, _LEAST_HARM = 32, 3, 1e-4
 _WAKE_AT, _OWN_SLACK, _CHANCE = 0.92, 2.0, 0.02
 """Two factors on a load, and how much a light one varies by chance from one period to the next."""
+_MOST_OWN, _MOST_HELPERS = 0.45, 0.35
+"""Beyond these a cell would be off for good, on the strength of where a few seeds put its UEs."""
 _WAITS_MIN = 10.0, 30.0
 """Before sleeping and before waking. A long wait keeps out bursts at less cost than a high threshold."""
 
@@ -54,6 +57,16 @@ def harm_for_saving(before: Record, after: Record) -> float:
     quiet = waited_s <= np.median(waited_s)
     saved_kwh = (before.energy_kwh - after.energy_kwh)[quiet].sum()
     return float((after.busy_s - before.busy_s)[quiet].sum() / saved_kwh) if saved_kwh > 0 else np.inf
+
+
+def lowered(choice: Mapping[str, Thresholds], factor: float) -> dict[str, Thresholds]:
+    """Lower loads hold on any seed, which another price need not."""
+    loads = ("sleep_below", "helpers_below", "wake_above")
+    scaled = {
+        cell: structs.replace(own, **{key: round(factor * getattr(own, key), 2) for key in loads})
+        for cell, own in choice.items()
+    }
+    return {cell: own for cell, own in scaled.items() if own.sleep_below and own.helpers_below}
 
 
 def _steadied(values: Array, bins: Array, counted: Array) -> Array:
@@ -137,8 +150,8 @@ class Prices:
             near = np.exp(-abs(np.arange(_BINS + 1) - edge[:, None]) / _NEAR_BINS)
             load, *others = (self._loads[:, n, sector] * near).sum(axis=2)
             own, helpers, helping = self._edges[edge] * np.array(others) / load.clip(1e-12)
-            helpers = helpers.round(2).clip(0.01, OVERLOAD - _CHANCE)
-            below = (_OWN_SLACK * own + _CHANCE).round(2).clip(max=OVERLOAD)
+            helpers = helpers.round(2).clip(0.01, _MOST_HELPERS)
+            below = (_OWN_SLACK * own + _CHANCE).round(2).clip(max=_MOST_OWN)
             above = (_WAKE_AT * (np.maximum(helping, helpers) + _CHANCE)).round(2).clip(helpers, OVERLOAD)
             for c, *limits in np.c_[step, below, helpers.round(2), above][edge > 0].tolist():
                 chosen[self._names[int(c)]] = Thresholds(*limits, *_WAITS_MIN, n + 1)  # type: ignore[call-arg]

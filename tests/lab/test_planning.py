@@ -73,7 +73,7 @@ def test_its_scenario_holds_the_target_and_is_its_variants_at_the_last_demand(pl
 
 
 def test_the_report_draws(planned, chromium):
-    assert "1 miss it today" in chromium(planned.folder / "report.html")
+    assert "missed by 1 today" in chromium(planned.folder / "report.html")
 
 
 def test_an_unused_carrier_is_filled_before_anything_is_bought():
