@@ -87,7 +87,7 @@ def read_offers(source: Path | pd.DataFrame, resolved: ResolvedScenario) -> list
         raise InputError(
             f"{sheets[0].path}: a table of costs has the columns {', '.join(COLUMNS)}, as a plan's costs.csv."
         )
-    sheet = sheet.rows(sheet.frame[titles["fix"]].map(clean_text) != "")
+    sheet = sheet.rows(sheet.frame[[titles["fix"], titles["cost"]]].map(clean_text).ne("").any(axis=1))
     numbers = read_numbers(sheet, [titles[name] for name in COLUMNS[2:] if name in titles])
     offers = []
     for n, (row, values) in enumerate(sheet.frame.iterrows()):

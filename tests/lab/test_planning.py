@@ -176,6 +176,7 @@ def test_costs_read_the_same_as_a_spreadsheet_saves_them(tmp_path):
         ({"growth": 0.3}, "spilt,,,5", "line 2: there is no fix 'spilt'. Did you mean 'split'?"),
         ({"growth": 0.3}, "add,L2600,,5", "line 2: add needs a carrier and its bandwidth_mhz"),
         ({"growth": 0.3}, "widen,L2600,20,5", "no sector has L2600 to widen"),
+        ({"growth": 0.3}, ",,,5", "line 2: there is no fix ''"),
         ({"growth": 0.3}, "split,,,", "give a cost of 0 or more"),
     ],
 )
