@@ -32,7 +32,7 @@ MOST_SCENARIO_BYTES = 50 * 10**6
 _KEY = re.compile(r'^(?:"[^"]*"|[^=])*')
 _TYPED = "--set"
 _START, _NORMALISE, _RETUNED = ("start",), ("demand", "normalise"), ("network", "retuned")
-_SINCE_VERSION_2 = ("fit", "sectors", "technology", "max_carriers")
+_SINCE_VERSION_2 = ("sectors", "technology", "max_carriers")
 _EARTH = {"energy": {"model": "earth"}}
 _BUNDLED = Path(str(files("celltwin.scenarios")))
 
