@@ -197,13 +197,8 @@ class Search:
     ) -> None:
         resolved, layout = today.resolved, today.resolved.layout
         scenario, self._anchor, self._target = resolved.scenario, anchor, target
-        bands = [*layout.bands, *(offer.band for offer in offers if offer.band)]
-        usable = {band.name: usable_share(scenario, band) for band in bands}
-        usable |= {
-            one.band.name: min(usable[one.band.name], one.phones)
-            for one in offers
-            if one.band and one.phones < 1
-        }
+        bands = dict.fromkeys(layout.bands, 1.0) | {one.band: one.phones for one in offers if one.band}
+        usable = {band.name: usable_share(scenario, band, phones) for band, phones in bands.items()}
         ruled_out = {"isotropic": (RETILT, SPLIT), "2d": (RETILT,)}.get(scenario.antenna.model, ())
         offers = [offer for offer in offers if offer.fix not in ruled_out]
         retilt_deg = retilts_deg(scenario, layout)

@@ -49,15 +49,16 @@ class Built:
         return {name: value for name, value in keys.items() if value} | retilt
 
 
-def usable_share(scenario: Scenario, band: Band) -> float:
-    """Roughly, the share of all demand whose phones could use this carrier."""
+def usable_share(scenario: Scenario, band: Band, phones: float) -> float:
+    """Roughly, the share of all demand that could use this carrier, on which `phones` can camp."""
     weights, able = [], []
     for group in scenario.ues.values():
         weights.append(np.mean(group.offered_mbps) * (group.per_sector or group.count or 1) + 1e-12)
         share = float(not group.bands or band.name.casefold() in map(str.casefold, group.bands))
-        if band.air.nr and group.nr_mode != "standalone":
-            share *= 0 if group.nr_mode == "none" else group.aggregating_share
-        able.append(share)
+        if band.air.nr and group.nr_mode == "none":
+            share = 0.0
+        dual = band.air.nr and group.max_carriers > 1 and group.nr_mode != "standalone"
+        able.append(share * (group.aggregating_share if dual else phones))
     return float(np.average(able, weights=weights))
 
 
