@@ -148,7 +148,7 @@ def verdict(small, controllers=(), variant=None, kpi="energy_kwh"):
     ],
 )
 def test_a_verdict_names_what_the_variant_touches(small, variant, named):
-    text = verdict(small, variant=variant)
+    text = verdict(small | {"version": 2}, variant=variant)
     assert f"rests on {named}" in text if named else "rests on" not in text
 
 
